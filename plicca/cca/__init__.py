@@ -1,0 +1,1 @@
+"""The base of the canonical models, and the linear ones."""

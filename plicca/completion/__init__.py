@@ -1,0 +1,1 @@
+"""Covariances of curves that are seen only in fragments."""

@@ -1,0 +1,1 @@
+"""Input checks, devices, spectral functions, the model file and progress."""

@@ -1,0 +1,64 @@
+"""From users' arrays, frames and tensors to checked tensors, and back."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from plicca.core.errors import InputError
+
+
+def as_tensor(
+    value: Any, name: str, device: torch.device, dtype: torch.dtype = torch.float64
+) -> Tensor:
+    """`value` as a tensor. It may share the caller's memory, so never change it in place."""
+    if isinstance(value, Tensor):
+        return value.detach().to(device=device, dtype=dtype)
+    try:
+        if isinstance(value, pd.DataFrame | pd.Series):
+            value = value.to_numpy(dtype=np.float64, na_value=np.nan)
+        if np.ma.isMaskedArray(value):
+            value = value.astype(np.float64).filled(np.nan)
+        if np.iscomplexobj(value):
+            raise TypeError("its values are complex")
+        array = np.asarray(value, np.float32 if dtype == torch.float32 else np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array).to(device=device, dtype=dtype)
+
+
+def as_numpy(tensor: Tensor) -> np.ndarray:
+    """A NumPy copy, which users may change without harm to a model."""
+    return tensor.detach().to("cpu", copy=True).numpy()
+
+
+def like(result: Tensor, given: Any) -> Any:
+    """`result` as a tensor on the device of `given` if that is a tensor, else as an array."""
+    if isinstance(given, Tensor):
+        return result.to(given.device)
+    return result.detach().cpu().numpy()
+
+
+def require_finite(values: Tensor, name: str, *, allow_nan: bool = False) -> None:
+    """Refuse infinity, and NaN unless it marks gaps, by the position of the first one."""
+    # One sum is much cheaper than a mask of the same size as the data.
+    if bool(torch.isfinite(values.nansum() if allow_nan else values.sum())):
+        return
+    bad = values.isinf() if allow_nan else ~values.isfinite()
+    if not bool(bad.any()):
+        return
+    first = int(bad.flatten().byte().argmax())
+    row, *within = (int(index) for index in np.unravel_index(first, values.shape))
+    place = f"row {row}" + (f", position {', '.join(map(str, within))}" if within else "")
+    kind = "NaN" if bool(values.flatten()[first].isnan()) else "infinity"
+    raise InputError(
+        f"{name} has {kind} at {place} ({int(bad.sum())} such values); "
+        "drop those rows or fill the values in."
+    )

@@ -1,0 +1,46 @@
+"""Functions of symmetric matrices, batched over leading axes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+# CUDA's batched solver has failed on more than about 32,000 matrices.
+_MOST_MATRICES = 16_384
+
+
+def eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Ascending eigenvalues (..., m) and eigenvectors (..., m, m) of symmetric (..., m, m)."""
+    if matrices.shape[:-2].numel() <= _MOST_MATRICES:
+        values, vectors = torch.linalg.eigh(matrices)
+        return values, vectors
+    parts = [torch.linalg.eigh(part) for part in matrices.flatten(0, -3).split(_MOST_MATRICES)]
+    values, vectors = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
+    return values.reshape(matrices.shape[:-1]), vectors.reshape(matrices.shape)
+
+
+def compose(values: Tensor, vectors: Tensor) -> Tensor:
+    """V diag(values) Vᵀ."""
+    return (vectors * values.unsqueeze(-2)) @ vectors.mT
+
+
+def spectral(matrices: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply `function` to the ascending eigenvalues (..., m) of symmetric (..., m, m)."""
+    values, vectors = eigh(matrices)
+    return compose(function(values), vectors)
+
+
+def pseudo_power(values: Tensor, power: float, tolerance: float = 1e-10) -> Tensor:
+    """`values ** power`, and 0 for those below `tolerance` times the largest of the last axis."""
+    kept = values > tolerance * values.amax(-1, keepdim=True).clamp_min(0)
+    return torch.where(kept, values, 1.0).pow(power) * kept
+
+
+def matrix_power(matrices: Tensor, power: float, tolerance: float = 1e-10) -> Tensor:
+    """A power of positive semidefinite matrices, taken on their range."""
+    return spectral(matrices, lambda values: pseudo_power(values, power, tolerance))
+
+
+def symmetrize(matrices: Tensor) -> Tensor:
+    """(A + Aᵀ) / 2."""
+    return (matrices + matrices.mT) / 2

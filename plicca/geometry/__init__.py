@@ -1,0 +1,1 @@
+"""Manifolds and meshes as plain functions on tensors, batched over leading axes."""

@@ -1,0 +1,1 @@
+"""Graphs of dependence within and among curves."""

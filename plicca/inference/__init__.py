@@ -1,0 +1,1 @@
+"""Tests, intervals and learning curves for any canonical model."""

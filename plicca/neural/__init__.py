@@ -1,0 +1,1 @@
+"""The conditional VAE and the conditional flow."""

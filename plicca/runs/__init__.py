@@ -1,0 +1,1 @@
+"""The Hydra program and the command line."""

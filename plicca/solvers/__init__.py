@@ -1,0 +1,1 @@
+"""Optimisation problems as plain functions on tensors, batched over leading axes."""
