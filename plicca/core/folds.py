@@ -17,7 +17,7 @@ def as_labels(labels: Any, name: str, n_rows: int) -> np.ndarray:
     values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
-            f"{name} has shape {values.shape}, but there are {n_rows} rows; give one label for each."
+            f"{name} has shape {values.shape}, but there are {n_rows} rows; give each one label."
         )
     codes, _ = pd.factorize(values.ravel())
     if (codes < 0).any():

@@ -69,7 +69,10 @@ def pack(value: Any) -> tuple[Any, dict[str, Tensor]]:
                 native = item.astype(item.dtype.newbyteorder("="), order="C")
                 return {"array": store(torch.from_numpy(native))}
             case np.ndarray() | pd.Index():
-                return {"labels": walk(np.asarray(item).ravel().tolist(), name), "shape": item.shape}
+                return {
+                    "labels": walk(np.asarray(item).ravel().tolist(), name),
+                    "shape": item.shape,
+                }
             case list() | range():
                 return [walk(part, name) for part in item]
             case tuple() | torch.Size():

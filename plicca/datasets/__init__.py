@@ -1,1 +1,2 @@
 """Simulators with known truth."""
+from plicca.datasets.rings import make_rings as make_rings
