@@ -1,0 +1,62 @@
+"""Leading principal axes of centred data."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plicca.core.random import normal
+from plicca.core.spectral import eigh
+
+# Up to this side, decomposing the whole Gram matrix costs little more than iterating.
+_EXACT_SIDE = 1200
+_MOST_ITERATIONS = 12
+
+
+def principal_axes(centred: Tensor, rank: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Descending variances (r,) and orthonormal axes (q, r) of `centred` (n, q), with r ≤ `rank`.
+
+    Variances have divisor n, and directions whose variance is round-off are dropped. The largest
+    score on each axis is positive, so scores do not change when the columns are rotated. The result
+    is exact unless n and q are both large and `rank` is small. Then it comes from subspace
+    iteration, and the scores are still uncorrelated, with the variances given.
+    """
+    n, q = centred.shape
+    rank = min(rank, n, q)
+    block = rank + max(rank // 2, 20)
+    if min(n, q) > max(_EXACT_SIDE, 10 * block):
+        basis = _leading_subspace(centred, rank, block, rng)
+        squares, axes, scores = _exact_axes(centred @ basis, rank)
+        axes = basis @ axes
+    else:
+        squares, axes, scores = _exact_axes(centred, rank)
+    largest = scores.gather(0, scores.abs().argmax(0, keepdim=True))
+    return squares / n, axes * largest.sign()
+
+
+def _exact_axes(centred: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Sums of squares (r,), axes (q, r), and the scores (n, r) up to a positive scale."""
+    wide = centred.shape[0] < centred.shape[1]
+    squares, vectors = eigh(centred @ centred.T if wide else centred.T @ centred)
+    squares, vectors = squares.flip(0)[:rank], vectors.flip(1)[:, :rank]
+    round_off = 1e-13 if centred.dtype == torch.float64 else 1e-6
+    kept = squares > round_off * squares[:1].clamp_min(0)
+    squares, vectors = squares[kept], vectors[:, kept]
+    if wide:
+        axes = (vectors.T @ centred).T
+        return squares, axes / axes.norm(dim=0), vectors
+    return squares, vectors, centred @ vectors
+
+
+def _leading_subspace(centred: Tensor, rank: int, block: int, rng: np.random.Generator) -> Tensor:
+    """An orthonormal basis (q, block) that holds the first `rank` axes."""
+    tolerance = 100 * torch.finfo(centred.dtype).eps
+    # Starting among the rows makes the result turn with the columns.
+    scores = normal(rng, (len(centred), block), centred)
+    explained = centred.new_zeros(())
+    for _ in range(_MOST_ITERATIONS):
+        basis = torch.linalg.qr((scores.T @ centred).T).Q
+        scores, triangle = torch.linalg.qr(centred @ basis)
+        previous, explained = explained, torch.linalg.svdvals(triangle)[:rank].sum()
+        if explained - previous <= tolerance * explained:
+            break
+    return basis
