@@ -1,5 +1,7 @@
 """Simulators with known truth."""
-from plicca.datasets.rings import make_rings as make_rings
 
+from plicca.datasets.rings import make_rings as make_rings
 from plicca.datasets.spd_curves import SPDCurves as SPDCurves
 from plicca.datasets.spd_curves import make_spd_curves as make_spd_curves
+from plicca.datasets.studies import Study as Study
+from plicca.datasets.studies import make_study as make_study
