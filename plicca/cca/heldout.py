@@ -1,0 +1,138 @@
+"""Correlations on held-out rows that tuning does not flatter, and their intervals."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+from torch import Tensor
+
+from plicca.core.folds import Split
+
+# The X and Y scores of one fold's held-out rows, each (..., rows, modes).
+Scores = tuple[Tensor, Tensor]
+
+# Smaller folds keep the training rows' centre, since their own would use up most of their rows.
+FEWEST_TO_CENTRE = 4
+# Folds share training rows, so their correlations vary more than independent ones: up to √2 times.
+_WIDENING = 1.4
+
+
+class HeldOut(NamedTuple):
+    """Held-out correlations (k,) and their 95% intervals (k, 2)."""
+
+    correlations: Tensor
+    intervals: Tensor
+
+
+def correlate(x_scores: Tensor, y_scores: Tensor) -> Tensor:
+    """Pearson's correlation (..., k) of each pair of columns; 0 where either is constant."""
+    x, y = (scores - scores.mean(-2, keepdim=True) for scores in (x_scores, y_scores))
+    return pooled_correlations(_products(x, y).sum(-2).unsqueeze(0))
+
+
+def score_sums(scores: Scores) -> Tensor:
+    """Σxy, Σx² and Σy² of one fold, (..., 3, k): all that pooling folds needs."""
+    return _products(*_centred(scores)).sum(-2)
+
+
+def pooled_correlations(sums: Tensor) -> Tensor:
+    """The correlations (..., k) within folds, from `score_sums` stacked as (folds, ..., 3, k)."""
+    xy, xx, yy = sums.sum(0).unbind(-2)
+    scale = (xx * yy).sqrt()
+    return torch.where(scale > 0, xy / scale, 0).clamp(-1, 1)
+
+
+def best_total(correlations: Tensor) -> int:
+    """The setting with the largest sum of correlations (settings, k)."""
+    return int(correlations.sum(-1).argmax())
+
+
+def tuned_figures(
+    scores: Sequence[Scores],
+    splits: Sequence[Split],
+    groups: np.ndarray | None = None,
+    sites: Tensor | None = None,
+    choose: Callable[[Tensor], int] = best_total,
+) -> HeldOut:
+    """Held-out figures of a tuned model, from each fold's scores (settings, rows, k).
+
+    Each fold is scored at the setting that `choose` picks from the other folds' correlations
+    (settings, k), so no row helps to choose the setting that it judges. Scores must be in
+    standard deviations of the fold's training rows, as `post_hoc_cca` gives them.
+    """
+    sums = torch.stack([score_sums(pair) for pair in scores])
+    picked = []
+    for (x_scores, y_scores), voters in zip(scores, other_folds(splits), strict=True):
+        setting = choose(pooled_correlations(sums[voters]))
+        picked.append((x_scores[setting], y_scores[setting]))
+    return held_out_figures(picked, splits, groups, sites)
+
+
+def other_folds(splits: Sequence[Split]) -> list[list[int]]:
+    """For each fold, the folds that may choose its setting: those that test none of its rows."""
+    n_rows = 1 + max(int(test.max()) for _, test in splits)
+    tested = np.zeros((len(splits), n_rows), dtype=np.float32)
+    for fold, (_, test) in enumerate(splits):
+        tested[fold, test] = 1
+    return [np.flatnonzero(shared == 0).tolist() for shared in tested @ tested.T]
+
+
+def held_out_figures(
+    scores: Sequence[Scores],
+    splits: Sequence[Split],
+    groups: np.ndarray | None = None,
+    sites: Tensor | None = None,
+) -> HeldOut:
+    """Pool each fold's held-out scores (rows, k) into correlations with 95% intervals.
+
+    The interval is Fisher's, widened for the overlap of the training sets and, where the scores
+    show it, for heavy tails and for dependence within `groups`. Rows of `sites` (n,) that a fold
+    did not train on are centred by site, so that a site's offset cannot pass for a mode.
+    """
+    if sites is not None:
+        scores = [_centre_unseen(*fold, sites) for fold in zip(scores, splits, strict=True)]
+    products = torch.cat([_products(*_centred(pair)) for pair in scores], -2)
+    correlations = pooled_correlations(products.sum(-2).unsqueeze(0))
+    rows = np.concatenate([test for _, test in splits])
+    _, units = np.unique(rows if groups is None else groups[rows], return_inverse=True)
+    n_units = int(units.max()) + 1
+    xy, xx, yy = products
+    xx_total, yy_total = (part.sum(0).clamp_min(1e-300) for part in (xx, yy))
+    influence = xy / xx_total.sqrt() / yy_total.sqrt()
+    influence -= correlations / 2 * (xx / xx_total + yy / yy_total)
+    by_unit = influence.new_zeros(n_units, len(correlations))
+    by_unit.index_add_(0, torch.as_tensor(units, device=influence.device), influence)
+    bounded = correlations.clamp(-1 + 1e-12, 1 - 1e-12)
+    robust = by_unit.norm(dim=0) / (1 - bounded**2) * (n_units / max(n_units - 1, 1)) ** 0.5
+    fisher = max(len(np.unique(rows)) - 3, 1) ** -0.5
+    quantile = float(stdtrit(max(n_units - 1, 1), 0.975))
+    reach = (quantile * robust).clamp_min(1.96 * _WIDENING * fisher)
+    centre = bounded.atanh()
+    return HeldOut(correlations, torch.stack([centre - reach, centre + reach], -1).tanh())
+
+
+def centre_within(scores: Tensor, labels: Tensor) -> Tensor:
+    """Scores (..., n, k) less the mean of the rows with the same label (n,). -1 is left alone."""
+    members = (labels == labels[labels >= 0].unique()[:, None]).to(scores)
+    return scores - members.T @ (members @ scores / members.sum(1, keepdim=True))
+
+
+def _centre_unseen(scores: Scores, split: Split, sites: Tensor) -> Scores:
+    known, tested = (sites[torch.as_tensor(rows, device=sites.device)] for rows in split)
+    x, y = centre_within(torch.stack(scores), torch.where(torch.isin(tested, known), -1, tested))
+    return x, y
+
+
+def _centred(scores: Scores) -> Scores:
+    x, y = scores
+    if x.shape[-2] < FEWEST_TO_CENTRE:
+        return x, y
+    return x - x.mean(-2, keepdim=True), y - y.mean(-2, keepdim=True)
+
+
+def _products(x: Tensor, y: Tensor) -> Tensor:
+    """xy, x² and y², (..., 3, n, k). A mode that a fold did not find counts as uncorrelated."""
+    absent = ~x.any(-2, keepdim=True)
+    return torch.stack([x * y, x * x + absent, torch.where(absent, 1, y * y)], -3)
