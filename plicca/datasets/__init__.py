@@ -1,5 +1,7 @@
 """Simulators with known truth."""
 
+from plicca.datasets.fragments import Fragments as Fragments
+from plicca.datasets.fragments import make_fragments as make_fragments
 from plicca.datasets.rings import make_rings as make_rings
 from plicca.datasets.spd_curves import SPDCurves as SPDCurves
 from plicca.datasets.spd_curves import make_spd_curves as make_spd_curves

@@ -1,0 +1,144 @@
+"""The covariance towards which the default estimator shrinks, fitted by restricted likelihood.
+
+It is a(s) a(t) [line + rough + smooth](s, t) plus noise: the parts of a longitudinal mixed model,
+under an amplitude that changes slowly with time. Times run over [0, 1], and the values have about
+unit variance around their mean.
+"""
+
+import math
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from plicca.completion.batches import Batch
+from plicca.completion.likelihood import FLOOR, Sums, invert
+from plicca.core.spectral import eigh
+
+_DEGREE = 5
+# Each parameter's start, which is also the centre of its prior; the prior's deviation; its bounds.
+_PARAMETERS = {
+    "log_level": (-1.0, 3.0, -9.0, 3.0),
+    "tilt": (0.0, 0.5, -9.0, 9.0),
+    "log_slope": (-2.0, 3.0, -9.0, 3.0),
+    "log_rough": (-0.5, 3.0, -9.0, 4.0),
+    "log_rate": (0.5, 2.0, -5.0, 8.0),
+    "logit_start": (0.0, 3.0, -14.0, 9.0),
+    "logit_end": (0.0, 3.0, -14.0, 9.0),
+    "log_smooth": (-1.0, 3.0, -9.0, 3.0),
+    "log_frequency": (1.2, 1.0, -1.0, 5.0),
+    "log_noise": (-1.2, 3.0, -9.0, 2.0),
+    "log_mean_size": (-1.0, 3.0, -9.0, 3.0),
+    "mean_decay": (1.0, 0.5, 0.0, 2.5),
+}
+_AMPLITUDE = (0.0, 1.0, -7.0, 3.0)
+_AMPLITUDE_BEND = 0.3
+_MOST_STEPS = 60
+
+
+class Family:
+    """The targets and the priors of the mean on one grid (p,), as functions of the parameters.
+
+    `spread` is the standard deviation of all values, mean included; 0 holds the mean at zero.
+    """
+
+    def __init__(self, grid: Tensor, spread: float) -> None:
+        self.grid, self.spread = grid, spread
+        self.lags = (grid[:, None] - grid).abs()
+        self.earlier = torch.minimum(grid[:, None], grid)
+        self.later = torch.maximum(grid[:, None], grid)
+        bumps = [
+            math.comb(_DEGREE, j) * grid**j * (1 - grid) ** (_DEGREE - j)
+            for j in range(_DEGREE + 1)
+        ]
+        self.bernstein = torch.stack(bumps, 1)
+        self.jitter = torch.diag(torch.full_like(grid, FLOOR))
+        self.mean_shapes, self.log_roughness = _spline_shapes(grid, self.lags)
+
+    def covariance(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """The target (p, p) and the variance of the noise."""
+        level, _, slope, rough, rate, _, _, smooth, frequency, noise = parameters[:10].exp()
+        start, end = parameters[5:7].sigmoid()
+        centred = 2 * self.grid - 1
+        line = torch.stack([level + parameters[1] * centred, slope * centred], 1)
+        # A Markov process whose variance may fall off at either end, so that random walks in both
+        # directions of time belong to the family, as does the Ornstein–Uhlenbeck process.
+        markov = (start + (1 - start) * self.earlier) * (1 - (1 - end) * self.later)
+        kernel = (
+            line @ line.T
+            + markov * torch.exp(2 * rough.log() - rate * self.lags).clamp_min(1e-30)
+            + torch.exp((2 * smooth.log() - frequency**2 / 2 * self.lags**2).clamp_min(-70))
+        )
+        amplitude = self.bernstein @ parameters[len(_PARAMETERS) :].exp()
+        return kernel * amplitude.outer(amplitude) + self.jitter, noise**2 + FLOOR
+
+    def log_mean_sizes(self, parameters: Tensor) -> Tensor:
+        """(p,) log prior deviations of the mean's shapes: wide for lines, then a power law."""
+        bends = parameters[10] - parameters[11] * self.log_roughness / 2
+        return torch.cat([bends.new_full((2,), 2.0), bends])
+
+    def mean_basis(self, parameters: Tensor) -> Tensor:
+        """(p, p) B, such that the mean is B u for white u."""
+        return self.mean_shapes * (self.spread * self.log_mean_sizes(parameters).exp())
+
+
+def _spline_shapes(grid: Tensor, lags: Tensor) -> tuple[Tensor, Tensor]:
+    """Two lines and the cubic smoothing spline's other modes, with the logs of their roughness."""
+    frame = torch.linalg.qr(torch.stack([torch.ones_like(grid), grid], 1), mode="complete").Q
+    lines, rest = frame[:, :2], frame[:, 2:]
+    values, vectors = eigh(rest.T @ lags**3 @ rest)
+    shapes = torch.cat([lines, rest @ vectors], 1) * len(grid) ** 0.5
+    return shapes, -(values / values[-1:]).clamp_min(1e-12).log()
+
+
+def fit_target(batches: list[Batch], n_subjects: int, family: Family) -> Tensor:
+    """The parameters of most posterior density, with the mean integrated out.
+
+    Any member of the family is a valid target, and cross-validation decides how far to trust it,
+    so the search has a fixed budget and need not converge.
+    """
+    table = np.array([*_PARAMETERS.values(), *[_AMPLITUDE] * (_DEGREE + 1)])
+    centre, deviation = table[:, 0], table[:, 1]
+    bends = np.diff(np.eye(len(table))[len(_PARAMETERS) :], 2, axis=0) / _AMPLITUDE_BEND
+    prior = np.diag(deviation**-2) + bends.T @ bends
+    training = family.grid.new_ones(1, n_subjects + 1)
+    training[:, -1] = 0
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        deviance, gradient = _deviance(family.grid.new_tensor(point), batches, training, family)
+        pull = prior @ (point - centre)
+        return (deviance + pull @ (point - centre)) / n_subjects, (gradient + 2 * pull) / n_subjects
+
+    options = {"maxiter": _MOST_STEPS, "maxcor": 30, "ftol": 1e-6}
+    found = minimize(
+        objective, centre, jac=True, method="L-BFGS-B", bounds=table[:, 2:], options=options
+    )
+    return family.grid.new_tensor(found.x)
+
+
+def _deviance(
+    parameters: Tensor, batches: list[Batch], training: Tensor, family: Family
+) -> tuple[float, np.ndarray]:
+    """−2 log restricted likelihood and its gradient. Only the family itself needs autograd."""
+    basis = family.mean_basis(parameters)
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = parameters.clone().requires_grad_()
+        outputs = (*family.covariance(leaf), family.log_mean_sizes(leaf))
+    covariance, noise = outputs[0].detach()[None], outputs[1].detach()[None]
+    inverses = [invert(batch, covariance, noise) for batch in batches]
+    sums = Sums.zero(training, len(basis))
+    for batch, (precision, _) in zip(batches, inverses, strict=True):
+        sums.add_mean_terms(batch, precision)
+    weights, doubt, log_det = sums.fit_mean(basis)
+    mean, mean_doubt = weights @ basis.T, basis @ doubt @ basis.T
+    for batch, inverse in zip(batches, inverses, strict=True):
+        sums.add_residual_terms(batch, *inverse, mean, mean_doubt)
+    slopes = (
+        (sums.information - sums.scatter)[0],
+        (sums.noise_information - sums.noise_scatter)[0],
+        2 * (1 - weights[0] ** 2 - doubt[0].diagonal()),
+    )
+    (gradient,) = torch.autograd.grad(outputs, leaf, slopes)
+    deviance = sums.deviance[0, :-1].sum() + weights.square().sum() + log_det[0]
+    return float(deviance), gradient.cpu().numpy()
