@@ -1,9 +1,16 @@
-"""Figures, as functions that take and return matplotlib axes."""
+"""Figures, as functions that take and return matplotlib axes.
+
+Given no axes, a function makes a new pyplot figure. Given axes, it touches nothing else.
+"""
 
 from plicca.plots.choice import choose_view
+from plicca.plots.completion import plot_covariance, plot_curves
+from plicca.plots.performance import correlations, learning_curve, scores, training, tuning
 from plicca.plots.pictures import ImageView, MatrixView, VolumeView
 from plicca.plots.surfaces import SurfaceView
-from plicca.plots.targets import draw, save_traversal, traversal
+from plicca.plots.targets import draw, reconstructions, y_loadings
+from plicca.plots.traversals import save_traversal, traversal
+from plicca.plots.variables import stability, x_loadings, x_weights
 from plicca.plots.views import CurveView, TableView, VertexView, View
 
 __all__ = [
@@ -16,7 +23,19 @@ __all__ = [
     "View",
     "VolumeView",
     "choose_view",
+    "correlations",
     "draw",
+    "learning_curve",
+    "plot_covariance",
+    "plot_curves",
+    "reconstructions",
     "save_traversal",
+    "scores",
+    "stability",
+    "training",
     "traversal",
+    "tuning",
+    "x_loadings",
+    "x_weights",
+    "y_loadings",
 ]

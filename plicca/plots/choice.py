@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from plicca.plots.pictures import ImageView, MatrixView, VolumeView
 from plicca.plots.style import as_array
@@ -32,12 +34,41 @@ def choose_view(
     for each vertex), a volume's `affine`, a `mesh` as `(vertices, faces)`, and a `label` for the
     quantity.
     """
-    is_model = hasattr(model, "decode")
-    example = as_array(model.decode(np.zeros((1, model.n_latents_)))[0] if is_model else model)
+    example = mean_target(model) if hasattr(model, "decode") else as_array(model)
     if names is None and example.ndim == 1:
         names = model.index if isinstance(model, pd.Series) else getattr(model, "y_names_", None)
-    view = _view(example, getattr(model, "manifold", None), names, times, mask, affine, mesh)
+    stage = first_stage(model)
+    if mesh is None and hasattr(stage, "faces"):
+        mesh, mask = (stage.vertices, stage.faces), stage.mask
+    if times is None:
+        times = _known_times(stage, names, example)
+    manifold = getattr(stage, "manifold", None)
+    view = _view(example, manifold, names, times, mask, affine, mesh)
     return view if label is None else replace(view, label=label)
+
+
+def first_stage(model: Any) -> Any:
+    """The fitted estimator that reduces Y before the model sees it, or None."""
+    stage = model._preparation_.first_stage.reducer if hasattr(model, "_preparation_") else None
+    return stage.estimator if isinstance(stage, FrozenEstimator) else stage
+
+
+def mean_target(model: Any) -> np.ndarray:
+    """The Y at the centre of a model's latents."""
+    check_is_fitted(model)
+    return as_array(model.decode(np.zeros((1, model.n_latents_))))[0]
+
+
+def _known_times(stage: Any, names: Any, example: np.ndarray) -> np.ndarray | None:
+    """The first stage's grid, or column names that run like the wavelengths of a spectrum."""
+    if names is not None and example.ndim == 1 and len(names) > _MOST_UNNAMED_COLUMNS:
+        numbers = pd.to_numeric(pd.Index(names), errors="coerce")
+        ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+        # 0, 1, 2 and so on only number the columns.
+        if ordered and not np.array_equal(numbers - numbers[0], np.arange(len(names))):
+            return numbers.to_numpy(float)
+    times = getattr(stage, "times_", None)
+    return times if times is not None and len(times) == len(example) else None
 
 
 def _view(

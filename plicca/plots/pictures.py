@@ -17,9 +17,11 @@ from plicca.plots import style
 from plicca.plots.style import AS_TEXT, as_array
 from plicca.plots.views import View, require_count
 
+_FEW_REGIONS = 12
+
 
 def side_by_side(tiles: Sequence[np.ndarray], fill: Any = np.nan) -> tuple[np.ndarray, list[float]]:
-    """Tiles `(h, w, ...)` in one row with gaps between them, and the column at each one's centre."""
+    """Tiles `(h, w, ...)` in one row with gaps, and the column at each one's centre."""
     height = max(len(tile) for tile in tiles)
     gap = max(1, round(0.05 * height))
     width = sum(tile.shape[1] + gap for tile in tiles) - gap
@@ -167,7 +169,7 @@ class VolumeView(PictureView):
 class MatrixView(PictureView):
     """Connectivity `(m, m)`, or `(times, m, m)` at up to `limit` evenly spread times.
 
-    Colours span the entries off the diagonal, which the diagonal would otherwise drown.
+    Colours of large matrices span the entries off the diagonal, which it would otherwise drown.
     """
 
     names: Sequence[str] | None = None
@@ -177,19 +179,9 @@ class MatrixView(PictureView):
 
     def scale(self, values: np.ndarray, *, signed: bool) -> ScalarMappable:
         off_diagonal = values[..., ~np.eye(values.shape[-1], dtype=bool)]
-        diagonal = np.diagonal(values, axis1=-2, axis2=-1)
-        # A change may lie in the variances alone, so a difference keeps its diagonal in range.
-        whole = signed or not off_diagonal.any()
-        return style.colour_scale(
-            [
-                diagonal.min(),
-                diagonal.max(),
-                *((off_diagonal.min(), off_diagonal.max()) if off_diagonal.size else ()),
-            ]
-            if whole
-            else off_diagonal,
-            signed=True,
-        )
+        # A change may lie in the variances alone, so a pattern keeps its diagonal in range.
+        whole = signed or values.shape[-1] <= _FEW_REGIONS or not off_diagonal.any()
+        return style.colour_scale(values if whole else off_diagonal, signed=True)
 
     def picture(self, values: np.ndarray) -> np.ndarray:
         return self._row(values)[0]
@@ -201,7 +193,7 @@ class MatrixView(PictureView):
             axis.set_major_locator(MaxNLocator(4, integer=True))
         if self.names is not None:
             require_count("names", len(self.names), regions, "regions")
-        if self.names is not None and regions <= 12:
+        if self.names is not None and regions <= _FEW_REGIONS:
             names = [style.short(name, 16) for name in self.names]
             ax.set_yticks(range(regions), names, **AS_TEXT)
             if values.ndim == 2:

@@ -7,10 +7,14 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+from sklearn.utils.validation import check_is_fitted
 
+from plicca.core.arrays import as_tensor
 from plicca.core.errors import InputError
+from plicca.core.settings import check_number
 
 # Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW = (
@@ -22,16 +26,16 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW = (
     "#E69F00",
 )
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW)
-INK, GREY, FAINT = "#1F2933", "#7B8794", "#E4E7EB"
+INK, GREY, PALE, FAINT = "#1F2933", "#7B8794", "#B8BEC6", "#E4E7EB"
+# Lines and points need a middle that shows on white.
+ALONG_A_MODE = LinearSegmentedColormap.from_list("along_a_mode", [BLUE, PALE, ORANGE])
 # Keyword arguments under which a name such as "cost_$_2020_$" is shown as it was typed.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def as_array(value: Any) -> np.ndarray:
     """An array, frame or tensor on any device as an array of floats."""
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu()
-    return np.asarray(value, dtype=np.float64)
+    return as_tensor(value, "What is drawn", torch.device("cpu")).numpy()
 
 
 def short(text: object, width: int = 40) -> str:
@@ -90,6 +94,31 @@ def name_rows(ax: Axes, names: Iterable[object]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
+def thin_labels(grid: np.ndarray, *, x: bool = True) -> None:
+    """Of panels with equal axes, label only the left ones, and with `x` only the bottom ones."""
+    same_scale = len({ax.get_ylim() for ax in grid.flat}) == 1
+    for ax in grid[:, 1:].flat if same_scale else ():
+        ax.yaxis.label.set_visible(False)
+        ax.tick_params(labelleft=False)
+    for ax in grid[:-1].flat if x else ():
+        ax.xaxis.label.set_visible(False)
+        ax.tick_params(labelbottom=False)
+
+
+def scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    """Points that get smaller and fainter as they get more."""
+    size, opacity = np.clip(np.array([60, 14]) / np.sqrt(len(x)), (1.2, 0.12), (5, 0.8))
+    ax.plot(x, y, "o", color=BLUE, ms=size, mew=0, alpha=opacity, rasterized=len(x) > 1500)
+
+
+def require_mode(model: Any, mode: int) -> None:
+    """Refuse a model that is not fitted, and a mode that it did not find."""
+    check_is_fitted(model)
+    if model.n_components_ == 0:
+        raise InputError("The model selected no column of X, so it has no mode to draw.")
+    check_number("mode", mode, maximum=model.n_components_ - 1, integer=True)
+
+
 def say(ax: Axes, message: str) -> Axes:
     """Fill a chart that has nothing to show with the reason."""
     ax.text(0.5, 0.5, message, ha="center", va="center", color=GREY, transform=ax.transAxes)
@@ -103,7 +132,7 @@ def legend_above(ax: Axes) -> None:
     )
 
 
-def colour_scale(values: Any, *, signed: bool, colours: str = "viridis") -> ScalarMappable:
+def colour_scale(values: Any, *, signed: bool) -> ScalarMappable:
     """A scale that spans `values`; if `signed`, blue to red about a white zero."""
     values = as_array(values)
     finite = values[np.isfinite(values)]
@@ -112,16 +141,19 @@ def colour_scale(values: Any, *, signed: bool, colours: str = "viridis") -> Scal
         reach = max(-low, high) or 1.0
         return ScalarMappable(Normalize(-reach, reach), "RdBu_r")
     margin = 0.0 if high > low else abs(high) / 2 or 0.5
-    return ScalarMappable(Normalize(low - margin, high + margin), colours)
+    return ScalarMappable(Normalize(low - margin, high + margin), "viridis")
 
 
-def colour_bar(axes: Any, scale: ScalarMappable, label: str) -> None:
-    """One colour bar to the right of `axes`, as tall as the last of them is drawn."""
-    last = np.ravel(axes)[-1]
-    # A thin inset follows the panel when a fixed aspect shrinks it; a plain colour bar does not.
-    slot = last.inset_axes((1.04, 0.0, 0.05 * min(1.0, 1.3 * last.get_data_ratio()), 1.0))
-    bar = last.figure.colorbar(scale, cax=slot, ticks=MaxNLocator(4))
+def colour_bar(ax: Axes, scale: ScalarMappable, label: str, *, values: Any = ()) -> None:
+    """A colour bar right of `ax`, pointed if some of `values` lie beyond its top."""
+    # An inset follows its panel when a fixed aspect shrinks that; a plain colour bar does not.
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    place = blended_transform_factory(inches, ax.transAxes)
+    slot = ax.inset_axes((0.1, 0.0, 0.1, 1.0), transform=place)
+    extend = "max" if np.greater(values, scale.get_clim()[1]).any() else "neither"
+    bar = ax.figure.colorbar(scale, cax=slot, ticks=MaxNLocator(4), extend=extend)
     bar.set_label(short(label, 50), fontsize=8, **AS_TEXT)
-    bar.outline.set_visible(False)
+    slot.spines[:].set_visible(False)
     slot.tick_params(labelsize=8, color=GREY)
+    slot.yaxis.set_offset_position("left")
     slot.yaxis.get_offset_text().set_fontsize(8)

@@ -1,19 +1,21 @@
-"""Figures of Y: one subject, a mode's traversal and loadings, and reconstructions."""
+"""Figures in the shape of Y: one subject, a mode's loadings, and reconstructions."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.cm import ScalarMappable
 
-from plicca.core.files import PathLike, atomic
+from plicca.cca.tables import align_columns, align_rows
 from plicca.plots import style
-from plicca.plots.choice import choose_view
+from plicca.plots.choice import choose_view, mean_target
 from plicca.plots.style import as_array
-from plicca.plots.views import View
+from plicca.plots.views import CurveView, View
 
-STEPS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+# Pictures wider than this, in inches, are stacked downwards and not set side by side.
+_WIDE = 3.2
 
 
 def draw(
@@ -23,52 +25,128 @@ def draw(
     view = view or choose_view(values)
     values = as_array(values)
     view = view.focus(values)
-    ax = style.one_axes(ax, view.size(values))
-    scale = view.scale(values[None], signed=signed)
-    view.prepare(ax, values, scale, view.label)
-    view.paint(ax, values, scale)
-    if not view.is_chart:
-        style.colour_bar(ax, scale, view.label)
+    ax = style.one_axes(ax, single_size(view, values))
+    draw_series([ax], view, values[None], view.scale(values[None], signed=signed), view.label)
     return ax
 
 
-def traversal(
+def y_loadings(
     model: Any,
     mode: int = 0,
-    steps: Sequence[float] = STEPS,
     *,
+    bootstrap: Any = None,
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The correlation of each value of Y with the score of `mode`.
+
+    With a `bootstrap`, only the loadings that pass its threshold for the whole map are coloured,
+    and tables and curves get their intervals.
+    """
+    style.require_mode(model, mode)
+    loadings = model.y_loadings_[..., mode]
+    view = (view or choose_view(model)).focus(loadings)
+    ax = style.one_axes(ax, single_size(view, loadings))
+    label = "Loading (correlation)"
+    if bootstrap is None or not view.is_chart:
+        shown = loadings if bootstrap is None else bootstrap.y_loadings_thresholded[..., mode]
+        draw_series([ax], view, shown[None], view.scale(loadings[None], signed=True), label)
+        return ax
+    interval = np.moveaxis(bootstrap.y_loadings_interval[..., mode, :], -1, 0)
+    scale = view.scale(np.stack([loadings, *interval]), signed=True)
+    view.prepare(ax, loadings, scale, label)
+    view.band(ax, *interval)
+    view.paint(ax, loadings, scale, style.PALE)
+    passed = bootstrap.y_loadings_thresholded[..., mode] != 0
+    view.paint(ax, np.where(passed, loadings, np.nan), scale)
+    return ax
+
+
+def reconstructions(
+    model: Any,
+    y: Any,
+    rows: Sequence[int] = (0, 1, 2),
+    *,
+    confounds: Any = None,
     view: View | None = None,
     axes: Any = None,
 ) -> np.ndarray:
-    """Y at `steps` standard deviations along `mode`, and its difference from the mean."""
+    """The subjects at `rows` of `y`, beside what the model rebuilds from their latents.
+
+    Pictures take `(3, len(rows))` axes: observed, rebuilt and their difference. Charts take
+    `(1, len(rows))`. What is rebuilt stands at average confounds.
+    """
     view = view or choose_view(model)
-    frames = as_array(model.traverse(mode, [0, *steps]))
-    mean, frames = frames[0], frames[1:]
-    view = view.focus(frames[-1] - frames[0])
-    grid = style.axes_grid(axes, 2, len(steps), view.size(mean))
-    for row, stack, signed in zip(grid, (frames, frames - mean), (False, True), strict=True):
-        scale = view.scale(stack, signed=signed)
-        for ax, values, step in zip(row, stack, steps, strict=True):
-            view.prepare(ax, values, scale, view.label)
-            view.paint(ax, values, scale)
-            style.set_title(ax, f"{step:+g} SD")
+    y, confounds = (_take(part, rows) for part in align_rows(y=y, confounds=confounds))
+    rebuilt = as_array(model.decode(model.encode(y, confounds)))
+    names = None if model.y_names_ is None else list(model.y_names_)
+    observed = as_array(align_columns(y, names, "y")).reshape(rebuilt.shape)
+    mean = mean_target(model)
+    if view.is_chart:
+        grid = style.axes_grid(axes, 1, len(rows), (3.5, 3.0))
+        for ax, seen, made, row in zip(grid[0], observed, rebuilt, rows, strict=True):
+            _compare(ax, view, seen, made, mean)
+            style.set_title(ax, f"Row {row}")
+        return grid
+    view = view.focus(rebuilt.std(axis=0))
+    grid = style.axes_grid(axes, 3, len(rows), view.size(mean))
+    shared = view.scale(np.concatenate([observed, rebuilt]), signed=False)
+    residuals = observed - rebuilt
+    series = {
+        "observed": (observed, shared, view.label),
+        "rebuilt": (rebuilt, shared, view.label),
+        "observed − rebuilt": (residuals, view.scale(residuals, signed=True), "Difference"),
+    }
+    for line, (name, content) in zip(grid, series.items(), strict=True):
+        draw_series(line, view, *content)
+        for ax, row in zip(line, rows, strict=True):
+            style.set_title(ax, f"Row {row}, {name}")
+    style.thin_labels(grid)
     return grid
 
 
-def save_traversal(
-    path: PathLike,
-    model: Any,
-    modes: Sequence[int] | None = None,
-    steps: Sequence[float] = STEPS,
-    *,
-    view: View | None = None,
+def is_wide(view: View, values: np.ndarray) -> bool:
+    return not view.is_chart and view.size(values)[0] > _WIDE
+
+
+def single_size(view: View, values: np.ndarray) -> tuple[float, float]:
+    """The size in inches of a panel that stands alone, with its colour bar."""
+    width, height = view.size(values)
+    return (width, height) if view.is_chart else (1.3 * width + 0.7, 1.3 * height - 0.2)
+
+
+def draw_series(
+    axes: Any, view: View, stack: np.ndarray, scale: ScalarMappable, label: str
 ) -> None:
-    """Write the traversals of `modes` (all that were found) as one PNG, PDF or SVG picture."""
-    modes = range(model.n_components_) if modes is None else modes
-    figure = Figure(figsize=(12, 5 * max(len(modes), 1)), layout="constrained")
-    for mode, part in zip(
-        modes, figure.subfigures(max(len(modes), 1), squeeze=False)[:, 0], strict=False
-    ):
-        traversal(model, mode, steps, view=view, axes=part.subplots(2, len(steps)))
-    with atomic(path) as partial:
-        figure.savefig(partial, dpi=130)
+    """Each Y of `stack` on its own axes and on one `scale`, whose bar stands by the last."""
+    for ax, values in zip(axes, stack, strict=True):
+        view.prepare(ax, values, scale, label)
+        view.paint(ax, values, scale)
+    if not view.is_chart:
+        style.colour_bar(axes[-1], scale, label, values=stack)
+
+
+def _compare(
+    ax: Axes, view: View, observed: np.ndarray, rebuilt: np.ndarray, mean: np.ndarray
+) -> None:
+    if isinstance(view, CurveView):
+        scale = view.scale(np.stack([observed, rebuilt]), signed=False)
+        view.prepare(ax, observed, scale, view.label)
+        view.paint(ax, observed, scale, style.INK)[0].set_label("Observed")
+        view.paint(ax, rebuilt, scale, style.ORANGE)[0].set_label("Rebuilt")
+        ax.legend(fontsize=8, frameon=False)
+        return
+    # Columns differ so much in their means that any model would look perfect with those left in.
+    (seen, made), unit = view.difference(np.stack([observed, rebuilt]) - mean)
+    style.scatter(ax, seen.ravel(), made.ravel())
+    ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
+    unit = unit.removeprefix("Difference")
+    style.label_axes(ax, f"Observed − mean{unit}", f"Rebuilt − mean{unit}")
+
+
+def _take(table: Any, rows: Sequence[int]) -> Any:
+    if table is None:
+        return None
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.iloc[list(rows)]
+    return table[list(rows)] if hasattr(table, "shape") else [table[row] for row in rows]

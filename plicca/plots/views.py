@@ -40,6 +40,13 @@ class View(ABC):
         """The range, and the colours, for a stack of Y along the first axis."""
         return style.colour_scale(values, signed=signed)
 
+    def difference(self, change: np.ndarray) -> tuple[np.ndarray, str]:
+        """Differences between Y in the unit in which they are drawn, and a label for them."""
+        return change, "Difference"
+
+    def band(self, ax: Axes, low: np.ndarray, high: np.ndarray) -> None:  # noqa: B027
+        """Draw an interval around each value, where the view has room for it."""
+
     @abstractmethod
     def prepare(self, ax: Axes, values: np.ndarray, scale: ScalarMappable, label: str) -> None:
         """Set the limits, ticks and labels for Y shaped like `values`."""
@@ -57,6 +64,13 @@ def require_count(what: str, given: int, needed: int, of: str) -> None:
         raise InputError(
             f"The view has {given} {what}, but Y has {needed} {of}; give one for each."
         )
+
+
+def strongest(values: np.ndarray, limit: int) -> np.ndarray:
+    """The places of the `limit` values furthest from zero, from the highest to the lowest."""
+    values = np.nan_to_num(values.ravel())
+    places = np.argsort(-np.abs(values), kind="stable")[:limit]
+    return places[np.argsort(-values[places], kind="stable")]
 
 
 def _padded(scale: ScalarMappable) -> tuple[float, float]:
@@ -97,22 +111,32 @@ class VertexView(View):
 class TableView(View):
     """Named columns `(q,)`, one in each row of the chart.
 
-    Of more than `limit` columns, those where the pattern is strongest are shown.
+    Of more than `limit` columns, those where the pattern is strongest are shown. Where columns
+    have different units, give their standard deviations as `spread` to draw differences in those.
     """
 
     names: Sequence[str] | None = None
     limit: int = 30
+    spread: Any = None
     shown: np.ndarray | None = field(default=None, kw_only=True, repr=False)
 
     def size(self, values: np.ndarray) -> tuple[float, float]:
-        return 5.6, 1.3 + 0.15 * min(values.size, self.limit)
+        return 5.6, 1.3 + 0.15 * len(self._pick(values))
 
     def focus(self, pattern: np.ndarray) -> View:
-        if pattern.size <= self.limit:
+        if pattern.size <= self.limit or self.shown is not None:
             return self
-        pattern = np.nan_to_num(pattern.ravel())
-        strongest = np.argsort(-np.abs(pattern), kind="stable")[: self.limit]
-        return replace(self, shown=strongest[np.argsort(-pattern[strongest], kind="stable")])
+        return replace(self, shown=strongest(pattern, self.limit))
+
+    def difference(self, change: np.ndarray) -> tuple[np.ndarray, str]:
+        if self.spread is None:
+            return super().difference(change)
+        spread = as_array(self.spread)
+        return change / np.where(spread > 0, spread, np.inf), "Difference (SDs of the column)"
+
+    def band(self, ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
+        low, high = self._pick(low), self._pick(high)
+        ax.hlines(np.arange(len(low)), low, high, color=style.GREY, linewidth=1.2, zorder=1.9)
 
     def scale(self, values: np.ndarray, *, signed: bool) -> ScalarMappable:
         return style.colour_scale([self._pick(row) for row in values], signed=signed)
@@ -122,7 +146,7 @@ class TableView(View):
         require_count("names", len(names), values.size, "columns")
         shown = self._pick(np.asarray(names, dtype=object))
         some = len(shown) < len(names)
-        rows = f"The strongest {len(shown)} of {len(names)} columns" if some else "Column of Y"
+        rows = f"{len(shown)} of the {len(names)} columns of Y" if some else "Column of Y"
         style.label_axes(ax, label, rows, grid="y")
         style.name_rows(ax, shown)
         ax.tick_params(axis="y", labelsize=7.5)
@@ -165,6 +189,12 @@ class CurveView(View):
         for component, line in enumerate(lines):
             line.set_linestyle(("-", "--", ":", "-.")[component % 4])
         return lines
+
+    def band(self, ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
+        times = self._times(low)
+        order = times.argsort()
+        for edges in np.stack([low, high]).reshape(2, len(times), -1)[:, order].transpose(2, 0, 1):
+            ax.fill_between(times[order], *edges, color=style.FAINT, linewidth=0)
 
     def _times(self, values: np.ndarray) -> np.ndarray:
         times = np.arange(len(values)) if self.times is None else as_array(self.times)
