@@ -8,7 +8,7 @@ from plicca.core.random import normal
 from plicca.core.spectral import eigh
 
 # Up to this side, decomposing the whole Gram matrix costs little more than iterating.
-_EXACT_SIDE = 1200
+_EXACT_SIDE = 800
 _MOST_ITERATIONS = 12
 
 

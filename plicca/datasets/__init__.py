@@ -1,5 +1,7 @@
 """Simulators with known truth."""
 
+from plicca.datasets.cortex import Cortex as Cortex
+from plicca.datasets.cortex import make_cortex as make_cortex
 from plicca.datasets.fragments import Fragments as Fragments
 from plicca.datasets.fragments import make_fragments as make_fragments
 from plicca.datasets.rings import make_rings as make_rings
