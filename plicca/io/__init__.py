@@ -1,11 +1,11 @@
 """Readers and writers of tables and imaging files.
 
-    study = read_study(DataSettings(x="people.csv", y="thickness.csv"))
-    study.layout.save(run_folder)
-    study.layout.write_maps(maps, run_folder / "loadings", names=["mode_1", "mode_2"])
+study = read_study(DataSettings(x="people.csv", y="thickness.csv"))
+study.layout.save(run_folder)
+study.layout.write_maps(maps, run_folder / "loadings", names=["mode_1", "mode_2"])
 
-    layout = Layout.load(run_folder)
-    new = read_study(dataclasses.replace(layout.settings, x="new.csv"), layout)
+layout = Layout.load(run_folder)
+new = read_study(dataclasses.replace(layout.settings, x="new.csv"), layout)
 """
 
 from plicca.io.curves import CurveData, read_curves

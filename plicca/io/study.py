@@ -1,14 +1,22 @@
 """A study's files as aligned arrays."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from plicca.core.errors import InputError
+from plicca.io.columns import find, select, some
+from plicca.io.covariates import frame_of, is_categorical, no_covariates
+from plicca.io.files import Files, without_files
+from plicca.io.images import cortical_vertices
 from plicca.io.layout import Layout
+from plicca.io.meshes import Mesh, read_mesh, within_mask
 from plicca.io.settings import DataSettings, listed
-from plicca.io.tables import read_table
+from plicca.io.sources import TableSource
+from plicca.io.spaces import Space
+from plicca.io.table import Table
 
 
 @dataclass
@@ -52,19 +60,167 @@ def read_study(settings: DataSettings, layout: Layout | None = None) -> Study:
     With the `layout` of an earlier study, the files are checked against it and put in its order
     of columns, and X or Y may come alone.
     """
-    x = read_table(settings.x, settings)
-    tables = [read_table(path, settings) for path in listed(settings.y)]
-    if settings.x_id:
-        x = x.set_index(settings.x_id)
-        tables = [t.set_index(settings.y_id or t.columns[0]) for t in tables]
-    y = pd.concat(tables, axis=1, join="inner")
-    y = y[y.index.isin(x.index)]
-    x = x.loc[y.index]
-    names = list(y.columns)
+    files = Files(settings, layout)
+    new = layout is not None
+    if not new:
+        files.drop_unlabelled("groups", "blocks")
+    confounds = layout.confounds if layout else _kinds(files, _confound_names(files))
+    if confounds and files.tables:
+        frame = _frame(files, confounds)
+        gaps = frame.isna().to_numpy()
+        for j, name in enumerate(confounds):
+            files.match.keep(~gaps[:, j], f"no value of the confound {name}")
+            gaps = gaps[~gaps[:, j]]
+    elif settings.confounds and not files.tables and not new:
+        raise InputError("data.confounds names columns of data.x, which is not given.")
+    names = list(layout.x_columns) if layout else _covariate_names(files, confounds)
+    reserved = [set() for _ in files.sources] if new else _part_shared(files, names, confounds)
+    # X is checked before the long work of reading images.
+    kinds = layout.x_columns if layout else _kinds(files, names)
+    count, x = len(files.match.ids), _frame(files, kinds)
+    y, y_names, spaces = files.read_y(reserved) if files.sources else (None, None, [])
+    if len(files.match.ids) < count:
+        x = _frame(files, kinds)
+
+    shape = () if y is None else (-1, *y[0].shape[1:]) if isinstance(y, list) else y.shape[1:]
+    times = None if y is None else files.times(len(y[0]))
+    if layout is None:
+        grid = None if times is None else times.tolist()
+        layout = Layout(without_files(settings), shape, y_names, spaces, kinds, confounds, grid)
+    gaps_in_x = pd.Series(dtype=int) if x is None else x.isna().sum()
     return Study(
-        x[listed(settings.x_columns) or x.columns].reset_index(drop=True),
-        y.to_numpy(float),
-        [str(name) for name in y.index],
-        layout or Layout(replace(settings, x=None, y=None), y.shape[1:], names),
-        y_names=names,
+        x,
+        y,
+        files.match.ids.tolist(),
+        layout,
+        groups=files.groups(),
+        blocks=files.labels("blocks"),
+        confounds=_frame(files, confounds),
+        y_names=y_names,
+        times=times,
+        mesh=_mesh(settings, spaces),
+        dropped=files.match.dropped,
+        missing={str(name): int(n) for name, n in gaps_in_x[gaps_in_x > 0].items()},
+        notes=files.notes,
+    )
+
+
+def _used_tables(files: Files) -> list[Table]:
+    return [table.take(rows) for table, rows in zip(files.tables, files.match.rows, strict=False)]
+
+
+def _locate(files: Files, names: list[str]) -> dict[str, tuple[Table, str]]:
+    """For each name, the rows in use of the table that has it, and its spelling there."""
+    tables, found = _used_tables(files), {}
+    for name in names:
+        homes = [(table, name) for table in tables if name in table.position]
+        homes = homes or [(table, own) for table in tables if (own := find(name, table.names))]
+        if not homes:
+            raise InputError(f"{files.x_place} lacks the column {name!r}, which the model needs.")
+        for table, own in homes[1:]:
+            if not np.array_equal(table.labels(own), homes[0][0].labels(homes[0][1])):
+                raise InputError(
+                    f"{homes[0][0].path} and {table.path} both have a column {name!r}, "
+                    "with different values; rename one."
+                )
+        found[name] = homes[0]
+    return found
+
+
+def _kinds(files: Files, names: list[str]) -> dict[str, bool]:
+    """For each column, whether it is categorical."""
+    located = _locate(files, names).items()
+    return {name: is_categorical(*home, files.match.notes) for name, home in located}
+
+
+def _frame(files: Files, kinds: dict[str, bool]) -> pd.DataFrame | None:
+    if not (kinds and files.tables):
+        return None
+    return frame_of(_locate(files, list(kinds)), kinds, new=files.layout is not None)
+
+
+def _confound_names(files: Files) -> list[str]:
+    return select(files.settings.confounds, files.x_names, None, None)
+
+
+def _covariate_names(files: Files, confounds: dict[str, bool]) -> list[str]:
+    """The columns of X: those of `data.x_columns`, or else all that can be covariates."""
+    settings, names = files.settings, files.x_names
+    given = listed(settings.x_columns)
+    spelled_out = {find(entry, names) for entry in given}
+    if both := [name for name in confounds if name in spelled_out]:
+        raise InputError(f"{some(both)} is in both data.x_columns and data.confounds; choose one.")
+    roles = select([*listed(settings.groups), *listed(settings.blocks)], names, None, None)
+    ids = [name for columns in files.match.columns[: len(files.tables)] for name in columns]
+    left_out = {*ids, *roles, *confounds} - spelled_out
+    left_out |= set(select(settings.x_exclude, names, None, None))
+    chosen = select(given, names, None, None) if settings.x_columns is not None else names
+    for whole, table in zip(files.tables, _used_tables(files), strict=True):
+        if settings.x_columns is not None and set(chosen) <= spelled_out:
+            break
+        unfit = no_covariates(whole, table, {*left_out, *spelled_out} - {None})
+        for why in dict.fromkeys(unfit[name] for name in chosen if name in unfit):
+            own = [name for name in chosen if unfit.get(name) == why]
+            files.match.notes.append(f"X leaves out columns that hold {why}: {some(own)}.")
+        left_out |= set(unfit)
+    chosen = [name for name in chosen if name not in left_out]
+    if files.tables and not chosen:
+        raise InputError(f"{files.x_place} has no column left for X; name some in data.x_columns.")
+    return chosen
+
+
+def _part_shared(files: Files, names: list[str], confounds: dict[str, bool]) -> list[set[str]]:
+    """The columns that each Y table yields to X. Those that Y keeps are taken from `names`.
+
+    A column on both sides would give a correlation of 1.
+    """
+    settings, reserved = files.settings, []
+    for source, rows in zip(files.sources, files.match.rows[len(files.tables) :], strict=True):
+        reserved.append(set[str]())
+        if not isinstance(source, TableSource):
+            continue
+        table = source.table
+        excluded = select(settings.y_exclude, table.names, None, None)
+        common = [n for n in (*names, *confounds) if n in table.position and n not in excluded]
+        table = table.take(rows) if common else table
+        shared = [n for n, home in _locate(files, common).items() if _equal(*home, table)]
+        wanted = set(select(settings.y_columns, table.names, None, None))
+        for_y = [name for name in shared if name in wanted]
+        if for_y and (settings.x_columns is not None or set(for_y) & set(confounds)):
+            raise InputError(f"{some(for_y)} would be in both X and Y; leave it out of one.")
+        names[:] = [name for name in names if name not in wanted or name not in shared]
+        reserved[-1] = set(shared) - wanted
+        if reserved[-1] and settings.y_columns is None:
+            files.match.notes.append(f"Y leaves out columns of X: {some(sorted(reserved[-1]))}.")
+    if files.tables and not names:
+        raise InputError("Every column of X is in Y too; name X's own in data.x_columns.")
+    return reserved
+
+
+def _equal(table: Table, name: str, other: Table) -> bool:
+    ours, theirs = table.position[name], other.position[name]
+    if ours in table.texts or theirs in other.texts:
+        return np.array_equal(table.text(name), other.text(name))
+    values = table.values[:, ours]
+    varies = np.fmin.reduce(values) < np.fmax.reduce(values) or table.path == other.path
+    return bool(varies) and np.array_equal(values, other.values[:, theirs], equal_nan=True)
+
+
+def _mesh(settings: DataSettings, spaces: list[Space]) -> Mesh | None:
+    """The mesh of the vertices that Y holds."""
+    if not listed(settings.mesh):
+        return None
+    mesh = read_mesh(settings.mesh)
+    if not spaces:
+        return mesh
+    used = np.concatenate(
+        [np.ones(s.grid, bool).ravel() if s.mask is None else s.mask.ravel() for s in spaces]
+    )
+    if len(spaces) == 1 and spaces[0].kind == "cifti" and len(used) != len(mesh[0]):
+        used = cortical_vertices(spaces[0])
+    if len(used) == len(mesh[0]):
+        return within_mask(mesh, used)
+    raise InputError(
+        f"data.mesh has {len(mesh[0])} vertices, but Y has values at {len(used)}; "
+        "give one mesh for each file of data.y, in the same order."
     )

@@ -6,9 +6,7 @@ from typing import Any
 import pandas as pd
 
 from plicca.core.files import PathLike, atomic
-
-# Spreadsheets run a cell that starts like this as a formula.
-FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+from plicca.io.cells import runs_as_formula
 
 
 def write_table(table: pd.DataFrame, path: PathLike, *, index: bool = False) -> Path:
@@ -24,12 +22,12 @@ def write_table(table: pd.DataFrame, path: PathLike, *, index: bool = False) -> 
             cells = [_inert(cell) for cell in safe.iloc[:, position]]
             safe.isetitem(position, pd.Series(cells, index=safe.index, dtype=object))
     safe.columns = pd.Index([_inert(name) for name in safe.columns])
+    separator = "\t" if path.suffix == ".tsv" else ","
     with atomic(path) as partial:
-        safe.to_csv(partial, sep="\t" if path.suffix == ".tsv" else ",", index=False)
+        # With this line end, a cell that holds either of its characters is put in quotes.
+        safe.to_csv(partial, sep=separator, index=False, lineterminator="\r\n")
     return path
 
 
 def _inert(cell: Any) -> Any:
-    if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_START):
-        return f"'{cell}"
-    return cell
+    return f"'{cell}" if isinstance(cell, str) and runs_as_formula(cell) else cell

@@ -1,0 +1,116 @@
+"""Which columns hold IDs or row numbers, and what a file says about its rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from plicca.io.cells import number
+from plicca.io.columns import is_id_name, is_index_name, is_subject_name
+from plicca.io.table import Table
+
+# Below this many rows, a column of distinct whole numbers is as likely a measurement.
+_ENOUGH_ROWS = 20
+
+
+@dataclass
+class Roster:
+    """The ways in which one file, or one pattern of files, names its rows.
+
+    Attributes:
+        named: The columns that the settings call the ID.
+        likely: Columns that are IDs by their name or look.
+        possible: Columns that are IDs if they match another file's.
+        indexes: Leftover row numbers.
+    """
+
+    source: str
+    n_rows: int
+    named: dict[str, np.ndarray] = field(default_factory=dict)
+    likely: dict[str, np.ndarray] = field(default_factory=dict)
+    possible: dict[str, np.ndarray] = field(default_factory=dict)
+    indexes: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def table_roster(table: Table, named: list[str]) -> Roster:
+    """The roster of a table whose ID columns are `named`, or unknown."""
+    roster = Roster(str(table.path), len(table), {name: table.text(name) for name in named})
+    if named:
+        return roster
+    roster.likely = {name: table.text(name) for name in id_columns(table)}
+    roster.indexes = {name: table.text(name) for name in index_columns(table)}
+    for j in sorted({0, *table.texts}):
+        name = table.names[j]
+        if name in roster.likely or name in roster.indexes:
+            continue
+        if table.holds_numbers(name):
+            distinct = (
+                j == 0 and table.header is not None and _whole_numbers(table, name) is not None
+            )
+        else:
+            distinct = 2 * len(pd.unique(table.texts[j])) > len(table)
+        if distinct and len(table) > 2:
+            roster.possible[name] = table.text(name)
+    return roster
+
+
+def is_id(name: str, cells: np.ndarray) -> bool:
+    """Whether a column with an ID's name tells rows apart, unlike SITE_ID or patient = 0 or 1."""
+    filled = cells[cells != ""]
+    distinct = pd.unique(filled)
+    if not len(filled) or any("." in cell and number(cell) for cell in distinct[:5]):
+        return False
+    if is_subject_name(name) and len(distinct) > 4:
+        return True
+    return 2 * len(distinct) > len(filled) and (len(distinct) > 2 or len(distinct) == len(filled))
+
+
+def id_columns(table: Table) -> list[str]:
+    """The columns that identify rows: by their name, or as distinct text in the first column."""
+    whole = table.values[0] == np.round(table.values[0])
+    positions = sorted({*table.texts, *np.flatnonzero(whole | np.isnan(table.values[0])).tolist()})
+    names = [table.names[j] for j in positions]
+    found = [name for name in names if is_id_name(name) and is_id(name, table.text(name))]
+    leftover = index_columns(table)
+    first = next((name for name in table.names if name not in leftover), None)
+    if first is not None and first not in found and table.position[first] in table.texts:
+        cells = table.text(first)
+        padded = any(len(cell) > 1 and cell[0] == "0" and cell.isdigit() for cell in cells[:100])
+        distinct = len(table) > 2 and len(pd.unique(cells)) >= 0.9 * len(table)
+        if distinct and (padded or not table.holds_numbers(first)):
+            found.append(first)
+    return sorted(found, key=lambda name: not is_subject_name(name))
+
+
+def index_columns(table: Table) -> list[str]:
+    """The columns of row numbers that pandas or R left behind."""
+    found = []
+    for name in table.names[:10] + table.names[10:][-2:]:
+        if is_index_name(name) and (values := _whole_numbers(table, name)) is not None:
+            unnamed = name.startswith(("column_", "Unnamed", "...", "level_", "__"))
+            if unnamed or (np.diff(values) > 0).all() or np.ptp(values) == len(values) - 1:
+                found.append(name)
+    return found
+
+
+def is_serial_number(table: Table, name: str) -> bool:
+    """Whether the first column numbers the rows, under a name that does not say so."""
+    if table.position[name] or table.header is None or len(table) < _ENOUGH_ROWS:
+        return False
+    values = _whole_numbers(table, name)
+    return values is not None and bool(
+        (np.diff(values) > 0).all() or np.ptp(values) < 1.2 * len(values)
+    )
+
+
+def _whole_numbers(table: Table, name: str) -> np.ndarray | None:
+    """A column's values, if they are distinct whole numbers that are not padded with zeros."""
+    j = table.position[name]
+    values = table.values[:, j]
+    if j in table.texts:
+        cells = table.text(name)
+        if not all(c.isascii() and c.isdigit() and (c[0] != "0" or c == "0") for c in cells):
+            return None
+        values = cells.astype(np.float64)
+    whole = np.isfinite(values).all() and (values == np.round(values)).all()
+    return values if whole and len(np.unique(values)) == len(values) else None
