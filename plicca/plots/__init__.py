@@ -5,6 +5,13 @@ Given no axes, a function makes a new pyplot figure. Given axes, it touches noth
 
 from plicca.plots.choice import choose_view
 from plicca.plots.completion import plot_covariance, plot_curves
+from plicca.plots.graphs import (
+    plot_graph,
+    plot_graphs,
+    plot_log_norms,
+    plot_resolutions,
+    plot_strengths,
+)
 from plicca.plots.performance import correlations, learning_curve, scores, training, tuning
 from plicca.plots.pictures import ImageView, MatrixView, VolumeView
 from plicca.plots.surfaces import SurfaceView
@@ -28,6 +35,11 @@ __all__ = [
     "learning_curve",
     "plot_covariance",
     "plot_curves",
+    "plot_graph",
+    "plot_graphs",
+    "plot_log_norms",
+    "plot_resolutions",
+    "plot_strengths",
     "reconstructions",
     "save_traversal",
     "scores",

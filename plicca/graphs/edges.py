@@ -1,0 +1,18 @@
+"""A fitted graph as a table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+
+def edge_table(model: Any) -> pd.DataFrame:
+    """One row for each edge, strongest first, with its probability where the model has one."""
+    check_is_fitted(model)
+    pairs = np.nonzero(np.triu(model.adjacency_))
+    first, second = (model.node_names_[nodes] for nodes in pairs)
+    table = pd.DataFrame({"first": first, "second": second, "strength": model.strength_[pairs]})
+    if getattr(model, "edge_probabilities_", None) is not None:
+        table["probability"] = model.edge_probabilities_[pairs]
+    return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
