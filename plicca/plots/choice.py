@@ -34,16 +34,20 @@ def choose_view(
     for each vertex), a volume's `affine`, a `mesh` as `(vertices, faces)`, and a `label` for the
     quantity.
     """
-    example = mean_target(model) if hasattr(model, "decode") else as_array(model)
+    example = mean_target(model) if hasattr(model, "decode") else np.atleast_1d(as_array(model))
     if names is None and example.ndim == 1:
         names = model.index if isinstance(model, pd.Series) else getattr(model, "y_names_", None)
     stage = first_stage(model)
     if mesh is None and hasattr(stage, "faces"):
         mesh, mask = (stage.vertices, stage.faces), stage.mask
-    if times is None:
-        times = _known_times(stage, names, example)
     manifold = getattr(stage, "manifold", None)
-    view = _view(example, manifold, names, times, mask, affine, mesh)
+    if times is None and len(getattr(stage, "times_", ())) == len(example):
+        times = stage.times_
+    wavelengths = _numbered(names) if example.ndim == 1 else None
+    if wavelengths is not None and all(known is None for known in (times, mask, mesh)):
+        view: View = CurveView(wavelengths, "Column of Y")
+    else:
+        view = _view(example, manifold, names, times, mask, affine, mesh)
     return view if label is None else replace(view, label=label)
 
 
@@ -56,19 +60,19 @@ def first_stage(model: Any) -> Any:
 def mean_target(model: Any) -> np.ndarray:
     """The Y at the centre of a model's latents."""
     check_is_fitted(model)
-    return as_array(model.decode(np.zeros((1, model.n_latents_))))[0]
+    return np.atleast_1d(as_array(model.decode(np.zeros((1, model.n_latents_))))[0])
 
 
-def _known_times(stage: Any, names: Any, example: np.ndarray) -> np.ndarray | None:
-    """The first stage's grid, or column names that run like the wavelengths of a spectrum."""
-    if names is not None and example.ndim == 1 and len(names) > _MOST_UNNAMED_COLUMNS:
-        numbers = pd.to_numeric(pd.Index(names), errors="coerce")
-        ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
-        # 0, 1, 2 and so on only number the columns.
-        if ordered and not np.array_equal(numbers - numbers[0], np.arange(len(names))):
-            return numbers.to_numpy(float)
-    times = getattr(stage, "times_", None)
-    return times if times is not None and len(times) == len(example) else None
+def _numbered(names: Any) -> np.ndarray | None:
+    """Column names as numbers, if they run like the wavelengths of a spectrum."""
+    if names is None or len(names) <= _MOST_UNNAMED_COLUMNS:
+        return None
+    numbers = pd.to_numeric(pd.Index(names), errors="coerce")
+    ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    # 0, 1, 2 and so on only count the columns.
+    if not ordered or np.array_equal(numbers - numbers[0], np.arange(len(names))):
+        return None
+    return numbers.to_numpy(float)
 
 
 def _view(
@@ -94,6 +98,8 @@ def _view(
         return ImageView()
     if example.ndim == 3:
         return VolumeView()
+    if example.ndim > 3:
+        return VertexView("Value of Y, in order")
     if names is None:
         return TableView() if example.size <= _MOST_UNNAMED_COLUMNS else VertexView("Column of Y")
     return TableView([str(name) for name in names])

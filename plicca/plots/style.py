@@ -55,7 +55,7 @@ def axes_grid(given: Any, rows: int, columns: int, panel: tuple[float, float]) -
         from matplotlib import pyplot
 
         size = (panel[0] * columns, panel[1] * rows)
-        return pyplot.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
+        return pyplot.subplots(rows, columns, figsize=size, layout="compressed", squeeze=False)[1]
     grid = np.asarray(given, dtype=object)
     if grid.size != rows * columns:
         raise InputError(

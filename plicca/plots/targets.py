@@ -44,7 +44,7 @@ def y_loadings(
     and tables and curves get their intervals.
     """
     style.require_mode(model, mode)
-    loadings = model.y_loadings_[..., mode]
+    loadings = np.atleast_1d(model.y_loadings_[..., mode])
     view = (view or choose_view(model)).focus(loadings)
     ax = style.one_axes(ax, single_size(view, loadings))
     label = "Loading (correlation)"
@@ -73,8 +73,8 @@ def reconstructions(
 ) -> np.ndarray:
     """The subjects at `rows` of `y`, beside what the model rebuilds from their latents.
 
-    Pictures take `(3, len(rows))` axes: observed, rebuilt and their difference. Charts take
-    `(1, len(rows))`. What is rebuilt stands at average confounds.
+    Pictures take `(3, len(rows))` axes: observed, rebuilt and their difference. Curves take
+    two rows of axes, and other charts one. What is rebuilt stands at average confounds.
     """
     view = view or choose_view(model)
     y, confounds = (_take(part, rows) for part in align_rows(y=y, confounds=confounds))
@@ -82,14 +82,13 @@ def reconstructions(
     names = None if model.y_names_ is None else list(model.y_names_)
     observed = as_array(align_columns(y, names, "y")).reshape(rebuilt.shape)
     mean = mean_target(model)
+    grid = style.axes_grid(axes, *reconstruction_layout(view, mean, len(rows)))
     if view.is_chart:
-        grid = style.axes_grid(axes, 1, len(rows), (3.5, 3.0))
-        for ax, seen, made, row in zip(grid[0], observed, rebuilt, rows, strict=True):
-            _compare(ax, view, seen, made, mean)
-            style.set_title(ax, f"Row {row}")
+        for column, seen, made, row in zip(grid.T, observed, rebuilt, rows, strict=True):
+            _compare(column, view, np.stack([seen, made]), mean)
+            style.set_title(column[0], f"Row {row}")
         return grid
     view = view.focus(rebuilt.std(axis=0))
-    grid = style.axes_grid(axes, 3, len(rows), view.size(mean))
     shared = view.scale(np.concatenate([observed, rebuilt]), signed=False)
     residuals = observed - rebuilt
     series = {
@@ -103,6 +102,18 @@ def reconstructions(
             style.set_title(ax, f"Row {row}, {name}")
     style.thin_labels(grid)
     return grid
+
+
+def reconstruction_layout(
+    view: View, values: np.ndarray, n_subjects: int
+) -> tuple[int, int, tuple[float, float]]:
+    """The rows, the columns and a panel's size in inches for `reconstructions`."""
+    if isinstance(view, CurveView):
+        return 2, n_subjects, (3.5, 2.4)
+    if view.is_chart:
+        return 1, n_subjects, (3.5, 3.3)
+    width, height = view.size(values)
+    return 3, n_subjects, (width + 0.9 / n_subjects, height - 0.3)
 
 
 def is_wide(view: View, values: np.ndarray) -> bool:
@@ -126,21 +137,23 @@ def draw_series(
         style.colour_bar(axes[-1], scale, label, values=stack)
 
 
-def _compare(
-    ax: Axes, view: View, observed: np.ndarray, rebuilt: np.ndarray, mean: np.ndarray
-) -> None:
+def _compare(axes: np.ndarray, view: View, pair: np.ndarray, mean: np.ndarray) -> None:
+    # The mean is often so dominant that any model would look perfect with it left in.
+    deviations, label = view.difference(pair - mean)
     if isinstance(view, CurveView):
-        scale = view.scale(np.stack([observed, rebuilt]), signed=False)
-        view.prepare(ax, observed, scale, view.label)
-        view.paint(ax, observed, scale, style.INK)[0].set_label("Observed")
-        view.paint(ax, rebuilt, scale, style.ORANGE)[0].set_label("Rebuilt")
-        ax.legend(fontsize=8, frameon=False)
+        labels = (view.label, f"{label} from the mean")
+        for ax, both, name in zip(axes, (pair, deviations), labels, strict=True):
+            scale = view.scale(both, signed=False)
+            view.prepare(ax, mean, scale, name)
+            view.paint(ax, both[0], scale, style.INK)[0].set_label("Observed")
+            view.paint(ax, both[1], scale, style.ORANGE)[0].set_label("Rebuilt")
+        axes[0].legend(fontsize=8, frameon=False)
         return
-    # Columns differ so much in their means that any model would look perfect with those left in.
-    (seen, made), unit = view.difference(np.stack([observed, rebuilt]) - mean)
-    style.scatter(ax, seen.ravel(), made.ravel())
+    (ax,), unit = axes, label.removeprefix("Difference")
+    style.scatter(ax, deviations[0].ravel(), deviations[1].ravel())
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
-    unit = unit.removeprefix("Difference")
+    limits = 1.05 * np.array(style.colour_scale(deviations, signed=True).get_clim())
+    ax.set(xlim=limits, ylim=limits)
     style.label_axes(ax, f"Observed − mean{unit}", f"Rebuilt − mean{unit}")
 
 

@@ -97,6 +97,7 @@ def traversal_series(
     if len(steps) == 0:
         raise InputError("steps is empty; give standard deviations, such as [-2, 0, 2].")
     frames = as_array(model.traverse(mode, [0.0, *as_array(steps)], kind=kind))
+    frames = frames[:, None] if frames.ndim == 1 else frames
     changes, label = view.difference(frames[1:] - frames[0])
     view = view.focus(changes[np.argmax(steps)] if max(steps) > 0 else -changes[np.argmin(steps)])
     return view, (

@@ -53,6 +53,11 @@ def column_names(model: Any) -> np.ndarray:
     return np.asarray(model._preparation_.x_columns.names, dtype=object)
 
 
+def column_of_weights(model: Any) -> np.ndarray:
+    """For each row of `x_weights_`, the column of X that it belongs to."""
+    return model._preparation_.x_columns.membership
+
+
 def _per_variable(
     model: Any,
     mode: int,

@@ -132,7 +132,7 @@ class TableView(View):
         if self.spread is None:
             return super().difference(change)
         spread = as_array(self.spread)
-        return change / np.where(spread > 0, spread, np.inf), "Difference (SDs of the column)"
+        return change / np.where(spread > 0, spread, np.inf), "Difference (column SDs)"
 
     def band(self, ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
         low, high = self._pick(low), self._pick(high)

@@ -1,0 +1,106 @@
+"""The parts of a page. They hold plain text, which the template escapes."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+_CSS_PIXELS_PER_INCH = 104
+
+
+@dataclass
+class Text:
+    """A paragraph. Its `tone` is "plain", "paper", "source", or "absent" if not computed."""
+
+    kind: ClassVar[str] = "text"
+    text: str
+    tone: str = "plain"
+
+
+@dataclass
+class Table:
+    """Rows of text. A `folded` table opens on a click; `words` are the columns set flush left."""
+
+    kind: ClassVar[str] = "table"
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    folded: bool = False
+    words: Sequence[int] = (0,)
+
+
+@dataclass
+class Picture:
+    """A figure as a data address. `basis` says which rows it rests on, such as "in sample"."""
+
+    kind: ClassVar[str] = "picture"
+    title: str
+    caption: str
+    basis: str
+    source: str
+    width: int
+
+    @classmethod
+    def of(cls, figure: Figure, title: str, caption: str, basis: str = "") -> "Picture":
+        """`figure` as SVG, which stays sharp in a paper and, inside <img>, can run nothing."""
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", dpi=160, metadata={"Date": None})
+        return cls(title, caption, basis, data_address(buffer, "image/svg+xml"), css_width(figure))
+
+
+@dataclass
+class Slider:
+    """One picture for each of `labels`, of which a slider shows one."""
+
+    kind: ClassVar[str] = "slider"
+    title: str
+    caption: str
+    basis: str
+    sources: Sequence[str]
+    labels: Sequence[str]
+    width: int
+
+
+Block = Text | Table | Picture | Slider
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Block]
+
+
+@dataclass
+class Content:
+    """What one kind of model adds to the page. `facts` are pairs of a figure and its meaning."""
+
+    kind: str
+    finding: str
+    facts: list[tuple[str, str]]
+    sections: list[Section]
+    methods: list[str]
+    n_subjects: int | None
+    models: dict[str, Any]
+
+
+def new_figure(
+    rows: int, columns: int, panel: tuple[float, float], **grid: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure that pyplot does not know of, and its grid of axes."""
+    figure = Figure((columns * panel[0], rows * panel[1]), layout="compressed", facecolor="white")
+    FigureCanvasAgg(figure)
+    return figure, figure.subplots(rows, columns, squeeze=False, **grid)
+
+
+def data_address(buffer: io.BytesIO, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def css_width(figure: Figure) -> int:
+    return round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
