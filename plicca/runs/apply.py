@@ -1,0 +1,81 @@
+"""`plicca apply`: new subjects' scores from a saved model."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from plicca.core.errors import InputError
+from plicca.io import DataSettings, Layout, read_curves, read_study, write_table
+from plicca.runs import tables
+from plicca.runs.completion import as_curves, predictions
+from plicca.runs.folder import read_record
+from plicca.runs.inputs import with_connectivity
+from plicca.runs.opening import new_file, open_model
+from plicca.runs.overrides import parse
+from plicca.runs.summary import say
+
+_AS_IN_THE_RUN = object()
+_DATA_KEYS = [f"data.{name}" for name in vars(DataSettings())]
+
+
+def main(arguments: list[str]) -> None:
+    """Read new files as the run read its own, and write what its model makes of them."""
+    defaults = {"out": None, "device": "auto", **dict.fromkeys(_DATA_KEYS, _AS_IN_THE_RUN)}
+    paths, options = parse(arguments, defaults, "apply")
+    given = {
+        key.removeprefix("data."): options[key]
+        for key in _DATA_KEYS
+        if options[key] is not _AS_IN_THE_RUN
+    }
+    if not (given.get("x") or given.get("y")):
+        raise InputError("Name the new subjects' files, as data.x=FILE, data.y=FILE or both.")
+    model, folder = open_model(paths, options["device"], "apply")
+    if not hasattr(model, "transform"):
+        raise InputError(
+            f"{paths[0]} holds a {type(model).__name__}, which describes a whole group and "
+            "scores no subject; use plicca train on the new files."
+        )
+    out = new_file(options["out"], folder / "applied.csv")
+    layout = Layout.load(folder)
+    files = replace(layout.settings, **given)
+    data: Any
+    if hasattr(model, "traverse"):
+        data = read_study(files, layout)
+        data = with_connectivity(data, _connectivity(folder), options["device"])
+        table = _scores(model, data)
+    else:
+        data = read_curves(files, layout)
+        table = predictions(model, as_curves(data), data.ids)
+    for note in [*data.notes, *(f"Dropped {name}: {reason}" for name, reason in data.dropped)]:
+        print(note, file=sys.stderr)
+    write_table(table, out)
+    say(f"Wrote {out} for {len(data.ids)} subjects")
+
+
+def _connectivity(folder: Path) -> dict[str, Any]:
+    """The run's `connectivity` settings."""
+    settings = (read_record(folder) or {"settings": {}})["settings"]
+    own = {
+        key.partition(".")[2]: settings[key] for key in settings if key.startswith("connectivity.")
+    }
+    return {"enabled": False, **own}
+
+
+def _scores(model: Any, study: Any) -> pd.DataFrame:
+    x, y, confounds = study.x, study.y, study.confounds
+    if y is None:
+        return tables.scores(study.ids, model.transform(x, confounds=confounds), None)
+    if x is None:
+        # The latents start with the modes found.
+        latents = model.encode(y, confounds=confounds)
+        return tables.scores(study.ids, None, latents[:, : model.n_components_])
+    table = tables.scores(study.ids, *model.transform(x, y, confounds=confounds))
+    if hasattr(model, "score_samples"):
+        table["log_density"] = model.score_samples(x, y, confounds=confounds)
+    if len(table) > 2:
+        found = ", ".join(f"{value:.3f}" for value in model.correlations(x, y, confounds=confounds))
+        say(f"Correlations of the modes in these subjects: {found}")
+    return table

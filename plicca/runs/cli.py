@@ -1,0 +1,56 @@
+"""The `plicca` command. It loads a command's libraries only once that command is to run."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from plicca._version import __version__
+from plicca.core.errors import InputError, suggestion
+from plicca.runs.failures import explain
+from plicca.runs.usage import COMMANDS, command_help, general_help
+
+_HELP = {"-h", "--help"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
+    command, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in _HELP:
+        print(general_help())
+    elif command == "--version":
+        print(f"plicca {__version__}")
+    elif command in COMMANDS and _HELP.intersection(rest):
+        print(command_help(command))
+    else:
+        return _run(command, rest)
+    return 0
+
+
+def _run(command: str, arguments: list[str]) -> int:
+    try:
+        if command not in COMMANDS:
+            raise InputError(
+                f"There is no command {command!r}; use one of {', '.join(COMMANDS)}."
+                f"{suggestion(command, COMMANDS)}"
+            )
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            import_module(f"plicca.runs.{command}").main(arguments)
+    except KeyboardInterrupt:
+        resume = " The same command resumes the run." if command == "train" else ""
+        print(f"Interrupted.{resume}", file=sys.stderr)
+        return 130
+    except Exception as error:
+        message = explain(error)
+        if message is None or os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
