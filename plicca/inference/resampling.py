@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from sklearn.base import clone
 
 from plicca.cca.base import CanonicalModel
 from plicca.core.errors import InputError
@@ -86,7 +87,8 @@ def bootstrap(
     first_seed, *seeds = (draw_seed(rng) for _ in range(n_resamples + 1))
     fitted = model if _was_fitted_to(model, subjects) else subjects.fit(model, first_seed)
     reference = Estimates.of(fitted, fitted.x_names_)
-    tasks = ((model, subjects, fitted.x_names_, seed) for seed in seeds)
+    unfitted = clone(model)
+    tasks = ((unfitted, subjects, fitted.x_names_, seed) for seed in seeds)
 
     selected = np.zeros((n_resamples, len(reference.selected)), dtype=bool)
     x_weights, x_loadings = np.zeros((2, n_resamples, *reference.x_weights.shape))

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import clone
 from torch import Tensor
 
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 # A refit is silent, and neither writes over the user's checkpoints nor resumes from them.
 _REFIT_SETTINGS = {"checkpoint_dir": None, "n_processes": 1, "verbose": False}
 _MOST_FOLDS = 10
+_TASKS_PER_WORKER = 8
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,13 @@ def run_all(
     function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None
 ) -> Iterator[Result]:
     """`function(*task)` for each task, in order, on joblib's current back end."""
-    pool = Parallel(n_jobs)
-    # Not every back end can hand results over as they come.
-    if pool._backend.supports_return_generator:
-        pool = Parallel(n_jobs, return_as="generator")
-    yield from pool(delayed(function)(*task) for task in tasks)
+    waiting = (delayed(function)(*task) for task in tasks)
+    # Going in rounds bounds the results held, also on back ends that cannot stream them.
+    n_workers = effective_n_jobs(n_jobs)
+    round_size = 1 if n_workers == 1 else _TASKS_PER_WORKER * n_workers
+    with Parallel(n_jobs) as pool:
+        while calls := list(islice(waiting, round_size)):
+            yield from pool(calls)
 
 
 def _take(table: Any, rows: np.ndarray) -> Any:
