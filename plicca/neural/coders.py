@@ -1,0 +1,131 @@
+"""Fitted maps from features of Y to latents and back. They need neither Lightning nor the data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from plicca.core.state import Saved
+from plicca.neural.blueprint import Blueprint
+from plicca.neural.folddata import Whitening
+from plicca.neural.networks import joined
+from plicca.neural.radial import RadialMap
+from plicca.neural.starts import Coupling
+from plicca.neural.views import Principal
+
+_ROWS_AT_ONCE = 256
+
+
+@dataclass
+class Picture(Saved):
+    """Features (n, q) as a network of images sees them: features / scale + offset, in `shape`."""
+
+    shape: tuple[int, ...]
+    scale: float
+    offset: Tensor
+
+    def encode(self, features: Tensor) -> Tensor:
+        """(n, *shape)."""
+        return (features / self.scale + self.offset).unflatten(1, self.shape)
+
+    def decode(self, images: Tensor) -> Tensor:
+        """(n, q)."""
+        return (images.flatten(1) - self.offset) * self.scale
+
+
+@dataclass
+class Autoencoder(Saved):
+    """The VAE's encoder and decoder.
+
+    The latents are `start` of the principal coordinates plus `gains` times the `encoder` network,
+    then whitened. The features are a linear map by `patterns` plus the `decoder` network, plus
+    `polish`. A perceptron works on `n_coordinates` leading coordinates, any other on `picture`.
+    """
+
+    principal: Principal
+    picture: Picture | None
+    n_coordinates: int
+    start: RadialMap | None
+    encoder: Blueprint | nn.Module
+    gains: Tensor
+    whitening: Whitening
+    patterns: Tensor
+    decoder: Blueprint | nn.Module
+    polish: RadialMap | None = None
+
+    def encode(self, features: Tensor) -> Tensor:
+        """The means (n, d) of q(Z|Y)."""
+        coordinates = self.principal.encode(features)
+        if self.picture is None or is_perceptron(self.encoder):
+            inputs = coordinates[:, : self.n_coordinates]
+        else:
+            inputs = self.picture.encode(features)
+        latents = run(self.encoder, inputs)[:, : len(self.gains)] * self.gains
+        if self.start is not None:
+            latents += self.start(coordinates)
+        return self.whitening(latents)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """The mean (n, q) of p(Y|Z)."""
+        outputs = latents @ self.patterns + run(self.decoder, latents).flatten(1)
+        if self.picture is None or is_perceptron(self.decoder):
+            features = self.principal.decode(outputs)
+        else:
+            features = self.picture.decode(outputs)
+        return features + self.principal.decode(self.polish(latents)) if self.polish else features
+
+    def log_determinant(self, features: Tensor) -> Tensor:
+        """The change of volume from features to latents, as the decoder's linear part has it."""
+        axes = torch.eye(len(self.gains), dtype=features.dtype, device=features.device)
+        slopes = (self.decode(axes) - self.decode(-axes)) / 2
+        lengths = torch.linalg.svdvals(slopes)
+        return -lengths[lengths > 1e-8 * lengths[0]].log().sum().expand(len(features))
+
+
+@dataclass
+class Bijection(Saved):
+    """The flow's encoder and decoder: a first stage, `start`, the couplings and `whitening`."""
+
+    first: Principal | Autoencoder
+    start: Coupling
+    flow: Blueprint
+    whitening: Whitening
+
+    def encode(self, features: Tensor) -> Tensor:
+        """Latents (n, d)."""
+        return self.whitening(self._flow(features)[0][0])
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """Features (n, q): the first stage's reconstruction of whatever encodes to `latents`."""
+        started = self.flow.network().generate(self.whitening.inverse(latents)[None])[0]
+        return self.first.decode(self.start.inverse(started))
+
+    def log_determinant(self, features: Tensor) -> Tensor:
+        """The change of volume (n,) from features to latents."""
+        if isinstance(self.first, Principal):
+            first = features.new_tensor(-self.first.axes.shape[1] * math.log(self.first.scale))
+        else:
+            first = self.first.log_determinant(features)
+        constant = self.start.log_determinant() + self.whitening.log_determinant()
+        return first + constant + self._flow(features)[1][0]
+
+    def _flow(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.flow.network()(self.start(self.first.encode(features))[None])
+
+
+def is_perceptron(network: Any) -> bool:
+    """Whether a network works on principal coordinates, and not on Y itself."""
+    return isinstance(network, Blueprint) and network.kind == "perceptron"
+
+
+@torch.no_grad()
+def run(network: Blueprint | nn.Module, inputs: Tensor) -> Tensor:
+    """A trained network's output in double precision. A user's runs in its own precision."""
+    parts = inputs.split(_ROWS_AT_ONCE)
+    if isinstance(network, Blueprint):
+        built = network.network()
+        return torch.cat([built(part[None])[0] for part in parts])
+    example = next(network.parameters(), inputs)
+    return torch.cat([joined(network(part.to(example))) for part in parts]).to(inputs)

@@ -1,0 +1,33 @@
+"""What is tried in training, and for how long."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Setting(NamedTuple):
+    """One way to train. Without `modes_train`, the modes stay at their start while the rest learns."""
+
+    regression_weight: float
+    noise: float
+    modes_train: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`voters` lists for each fold the folds that may judge it.
+
+    `started` says whether the networks add to a closed-form start, and `row_size` is about how
+    many values one member computes for one row.
+    """
+
+    settings: list[Setting]
+    voters: list[list[int]]
+    started: bool
+    beta: float
+    learning_rate: float
+    batch_size: int
+    steps_per_check: int
+    most_checks: int
+    patience: int
+    row_size: int
+    seed: int

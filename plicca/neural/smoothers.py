@@ -1,0 +1,186 @@
+"""Ridge regressions on linear and radial units, tuned by their exact leave-one-out predictions.
+
+A network that has seen a row knows its covariates by heart. These regressions give, at almost no
+cost, each row's prediction by the fit without it, on which selection can be judged fairly.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from plicca.core.spectral import eigh
+from plicca.neural.radial import RadialMap, RadialUnits
+
+_RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
+_RANKS = (2, 3, 5, 8, 12, 20, 32, 64)
+_ENSEMBLE_SIZE = 6
+# Larger groups are left out in parts, which bounds memory and affects tuning alone.
+_LARGEST_BLOCK = 64
+_CHUNK = 2**23
+
+
+class _Basis:
+    """Orthonormal scores of one set of features, with the filters that shrink them."""
+
+    def __init__(
+        self, features: Tensor, to_prior: Tensor | None, blocks: list[Tensor], truncate: bool
+    ) -> None:
+        """`to_prior` maps the features to those whose weights the ridge penalises evenly."""
+        self.mean = features.mean(0)
+        centred = features - self.mean
+        shaped = centred if to_prior is None else centred @ to_prior
+        values, vectors = eigh(shaped.mT @ shaped)
+        rank = max(1, int((values > 1e-10 * values[-1]).sum()))
+        values, vectors = values.flip(0)[:rank].clamp_min(1e-30), vectors.flip(1)[:, :rank]
+        self.to_weights = vectors / values.sqrt()
+        self.scores = shaped @ self.to_weights
+        if to_prior is not None:
+            self.to_weights = to_prior @ self.to_weights
+
+        filters = values / (values + values[0] * values.new_tensor(_RIDGES)[:, None])
+        # Ridges too small to matter repeat each other; those that interpolate predict nothing.
+        freedom = filters.sum(1)
+        useful = (freedom < 0.9 * (len(features) - 1)) & (freedom > 1.02 * freedom.roll(-1))
+        useful[-1] = True
+        filters = filters[useful]
+        if truncate:
+            ranks = values.new_tensor([r for r in _RANKS if r < min(rank, len(features) / 2)])
+            order = torch.arange(rank, device=values.device)
+            filters = torch.cat([filters, (order < ranks[:, None]).to(values)])
+        self.filters = filters
+        self.blocks = blocks
+        self.inflations = [self._inflation(rows) for rows in blocks]
+
+    def _inflation(self, rows: Tensor) -> Tensor:
+        """(I − H)⁻¹ within each block of rows (blocks, size), for each filter's hat matrix H."""
+        scores, size = self.scores[rows], rows.shape[1]
+        if size == 1:
+            hat = (self.filters @ scores[:, 0].square().mT)[..., None, None]
+        else:
+            hat = torch.stack([(scores * weights) @ scores.mT for weights in self.filters])
+        rest = _identity(size, hat) - hat - 1 / len(self.scores)
+        return 1 / rest if size == 1 else torch.linalg.inv(rest)
+
+    def left_out(self, targets: Tensor, chosen: slice = slice(None)) -> Tensor:
+        """(filters, n, t): the prediction of each row by the fit without its block."""
+        filters = self.filters[chosen]
+        coefficients = filters.mT[:, :, None] * (self.scores.mT @ targets)[:, None]
+        fitted = (self.scores @ coefficients.flatten(1)).unflatten(1, (len(filters), -1))
+        errors = targets - fitted.movedim(1, 0)
+        predictions = torch.empty_like(errors)
+        for rows, inflation in zip(self.blocks, self.inflations, strict=True):
+            own, inflate = targets[rows], inflation[chosen]
+            missed = inflate * errors[:, rows] if rows.shape[1] == 1 else inflate @ errors[:, rows]
+            # The mean of the other rows mirrors a row's own value, so it is left out as well.
+            others = -own.sum(1, keepdim=True) / max(len(targets) - rows.shape[1], 1)
+            predictions[:, rows] = own - missed - others
+        return predictions
+
+
+def _identity(size: int, like: Tensor) -> Tensor:
+    return (1 + 1e-9) * torch.eye(size, dtype=like.dtype, device=like.device)
+
+
+class Smoothers:
+    """A family of regressions on the centred rows `inputs` (n, r), for any centred targets.
+
+    Each of `metrics`, a matrix or None for the inputs as they are, gives linear units and, if
+    `radial`, radial ones. Rows with the same label in `groups` are left out together.
+    """
+
+    def __init__(
+        self,
+        inputs: Tensor,
+        groups: np.ndarray | None,
+        rng: np.random.Generator,
+        *,
+        metrics: Sequence[Tensor | None] = (None,),
+        radial: bool = True,
+    ) -> None:
+        self.inputs = inputs
+        self.blocks = _blocks(groups, len(inputs), inputs.device)
+        self.linear = [_Basis(inputs, metric, self.blocks, truncate=True) for metric in metrics]
+        self.units = [RadialUnits.among(inputs, metric, rng) for metric in metrics if radial]
+        self.radial = [self._radial_bases(units) for units in self.units]
+        self.bases = self.linear + [basis for widths in self.radial for basis in widths]
+
+    def _radial_bases(self, units: RadialUnits) -> list[_Basis]:
+        """Nyström's approximation to kernel ridge regression, at each width."""
+        identity = _identity(len(units.centres), self.inputs)
+        roots = torch.linalg.cholesky(units.at(units.centres) + 1e-6 * identity)
+        inverses = torch.linalg.solve_triangular(roots.mT, identity, upper=True)
+        return [
+            _Basis(activity, inverse, self.blocks, truncate=False)
+            for activity, inverse in zip(units(self.inputs), inverses, strict=True)
+        ]
+
+    def left_out(self, targets: Tensor) -> Iterator[Tensor]:
+        """Leave-out predictions (some smoothers, n, t) of every second smoother, in batches."""
+        step = 2 * max(1, _CHUNK // targets.numel())
+        for basis in self.bases:
+            for first in range(0, len(basis.filters), step):
+                yield basis.left_out(targets, slice(first, first + step, 2))
+
+    def prominence(self, targets: Tensor) -> Tensor:
+        """(t,): a cheap ranking of standardised targets by how well some smoother fits them."""
+        statistics = []
+        for basis in self.bases:
+            excess = (basis.scores.mT @ targets).square() - 1
+            statistics.append(basis.filters @ excess / basis.filters.norm(dim=1, keepdim=True))
+        return torch.cat(statistics).amax(0)
+
+    def fit(self, targets: Tensor, *, alike: bool = False) -> tuple[RadialMap, Tensor]:
+        """For each target, the best average of a few smoothers, and its leave-out predictions.
+
+        With `alike`, white targets share the one average that gives the highest correlations.
+        """
+        n_smoothers = sum(len(basis.filters) for basis in self.bases)
+        width = targets.shape[1] if alike else max(1, _CHUNK // (n_smoothers * len(targets)))
+        parts = [self._average(part, alike) for part in targets.split(width, dim=1)]
+        *coefficients, left_out = (torch.cat(pieces, 1) for pieces in zip(*parts, strict=True))
+        weights = {
+            basis: basis.to_weights @ part
+            for basis, part in zip(self.bases, coefficients, strict=True)
+        }
+        bias = -torch.stack([basis.mean @ part for basis, part in weights.items()]).sum(0)
+        linear = torch.stack([weights[basis] for basis in self.linear]).sum(0)
+        radial = [torch.stack([weights[basis] for basis in widths]) for widths in self.radial]
+        return RadialMap(bias, linear, self.units, radial), left_out
+
+    def _average(self, targets: Tensor, alike: bool) -> list[Tensor]:
+        """Coefficients on each basis, then the leave-out predictions, of a greedy ensemble."""
+        candidates = torch.cat([basis.left_out(targets) for basis in self.bases]).permute(2, 0, 1)
+        errors = candidates - targets.mT[:, None]
+        products = errors @ errors.mT / len(targets)
+        if alike:
+            # A gain in explained variance adds most to the weakest correlation.
+            explained = 1 - products.diagonal(dim1=1, dim2=2).amin(1)
+            products = (products / explained.clamp_min(0.02).sqrt()[:, None, None]).sum(0)[None]
+        counts = products.new_zeros(*products.shape[:2], 1)
+        for _ in range(_ENSEMBLE_SIZE):
+            growth = 2 * products @ counts + products.diagonal(dim1=1, dim2=2)[..., None]
+            counts.scatter_add_(1, growth.argmin(1, keepdim=True), torch.ones_like(counts))
+        shares = counts.mT / _ENSEMBLE_SIZE
+        by_basis = shares[:, 0].split([len(basis.filters) for basis in self.bases], dim=1)
+        coefficients = [
+            (share @ basis.filters).mT * (basis.scores.mT @ targets)
+            for basis, share in zip(self.bases, by_basis, strict=True)
+        ]
+        return [*coefficients, (shares @ candidates)[:, 0].mT]
+
+
+def _blocks(groups: np.ndarray | None, n_rows: int, device: torch.device) -> list[Tensor]:
+    """The rows that are left out together, as one (blocks, size) tensor for each size."""
+    if groups is None:
+        return [torch.arange(n_rows, device=device)[:, None]]
+    part = pd.Series(groups).groupby(groups).cumcount().to_numpy()
+    part = part // min(_LARGEST_BLOCK, max(1, n_rows // 2))
+    _, block, sizes = np.unique(groups * n_rows + part, return_inverse=True, return_counts=True)
+    order = np.argsort(block, kind="stable")
+    return [
+        torch.from_numpy(order[sizes[block[order]] == size].reshape(-1, size)).to(device)
+        for size in np.unique(sizes)
+    ]

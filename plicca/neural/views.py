@@ -1,0 +1,114 @@
+"""Each fold's view of a study: standardised X, and Y in its principal coordinates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plicca.cca.principal import principal_axes
+from plicca.cca.study import Study
+from plicca.core.folds import Split
+from plicca.core.state import Saved
+from plicca.neural.smoothers import Smoothers
+
+MOST_COORDINATES = 512
+# The perceptrons see this many leading coordinates, or twice the number of latents.
+NETWORK_COORDINATES = 128
+_MOST_AUTOMATIC_LATENTS = 64
+# Columns whose spreads differ this much are taken to be in different units.
+_UNEVEN_SPREAD = 8
+
+
+@dataclass
+class Principal(Saved):
+    """Features (n, q) to coordinates (n, r) on `axes` (q, r), in units of `scale`, and back."""
+
+    axes: Tensor
+    scale: float
+
+    def encode(self, features: Tensor) -> Tensor:
+        """Coordinates (n, r)."""
+        return features @ self.axes / self.scale
+
+    def decode(self, coordinates: Tensor) -> Tensor:
+        """Features (n, q) of any number of leading coordinates."""
+        return coordinates @ self.axes[:, : coordinates.shape[1]].mT * self.scale
+
+
+@dataclass
+class View:
+    """All n rows, as prepared on the rows `train`. The view of the whole study tests none.
+
+    `energy` (n,) is each row's squared length in the units of `coordinates` (n, r), with what they
+    miss. `metric` (r, r), if any, turns them to standardised columns. `features` (n, q) is kept
+    only for networks that need Y itself, and `principal` only for the whole study.
+    """
+
+    train: Tensor
+    test: Tensor
+    groups: np.ndarray | None
+    x: Tensor
+    coordinates: Tensor
+    energy: Tensor
+    scale: float
+    metric: Tensor | None = None
+    features: Tensor | None = None
+    principal: Principal | None = None
+
+    def smoothers(
+        self, rng: np.random.Generator, inputs: Tensor | None = None, *, radial: bool = True
+    ) -> Smoothers:
+        """Smoothers on the training rows' coordinates, or on their centred `inputs`."""
+        if inputs is not None:
+            return Smoothers(inputs, self.groups, rng, radial=radial)
+        metrics = [None] if self.metric is None else [None, self.metric]
+        inputs = self.coordinates[self.train]
+        return Smoothers(inputs, self.groups, rng, metrics=metrics, radial=radial)
+
+
+def view_of(study: Study, split: Split | None, rank: int, *, keep_features: bool) -> View:
+    """The view of one split, or of the whole study, with at most `rank` coordinates."""
+    fold = study.prepare(None if split is None else split[0])
+    rows = split or (np.arange(study.n_rows), np.arange(0))
+    train, test = (torch.as_tensor(part, device=study.device) for part in rows)
+    features = fold.features
+    seen = features if split is None else features[train]
+    variances, axes = principal_axes(seen, rank, np.random.default_rng(study.seed))
+    if not len(variances):
+        # Y can be constant on one fold's training rows though it varies in the study.
+        variances, axes = features.new_ones(1), features.new_zeros(features.shape[1], 1)
+    principal = Principal(axes.contiguous(), float(variances[:NETWORK_COORDINATES].mean().sqrt()))
+    is_table = study.reducer is None and study.y.ndim == 2
+    return View(
+        train,
+        test,
+        None if study.groups is None else np.unique(study.groups[rows[0]], return_inverse=True)[1],
+        fold.x,
+        principal.encode(features),
+        (torch.linalg.vector_norm(features, dim=1) / principal.scale).square(),
+        principal.scale,
+        _standardising_metric(seen, axes) if is_table else None,
+        features if keep_features else None,
+        principal if split is None else None,
+    )
+
+
+def prominent_rank(folds: list[View], n_features: int) -> int:
+    """How many leading coordinates each carry twice the held-out variance of the average later one."""
+    rank = min(_MOST_AUTOMATIC_LATENTS, *(view.coordinates.shape[1] for view in folds))
+    variances = torch.stack(
+        [view.coordinates[view.test, :rank].square().sum(0) * view.scale**2 for view in folds]
+    ).sum(0)
+    total = torch.stack([view.energy[view.test].sum() * view.scale**2 for view in folds]).sum()
+    n_later = (n_features - 1 - torch.arange(rank, device=variances.device)).clamp_min(1)
+    prominent = variances > 2 * (total - variances.cumsum(0)) / n_later
+    return int(prominent.long().cumprod(0).sum())
+
+
+def _standardising_metric(features: Tensor, axes: Tensor) -> Tensor | None:
+    spreads = torch.linalg.vector_norm(features, dim=0)
+    varying = spreads[spreads > 0].sort().values
+    if not len(varying) or varying[-1] < _UNEVEN_SPREAD * varying[len(varying) // 10]:
+        return None
+    return torch.linalg.qr(axes / torch.where(spreads > 0, spreads, 1)[:, None], "r").R.mT
