@@ -13,6 +13,7 @@ from plicca.plots import style
 from plicca.plots.style import as_array
 
 _MARKERS = "osD^v"
+_MOST_POINTS = 18
 _HISTORY_LABELS = {
     "loss": "Training loss",
     "score": "Sum of held-out correlations",
@@ -88,20 +89,22 @@ def tuning(model: Any, setting: str | None = None, *, ax: Axes | None = None) ->
     tried, score = np.asarray(model.tuning_[setting]), as_array(model.tuning_["score"])
     known = np.isfinite(score) & pd.notna(tried)
     tried, score = tried[known], score[known]
+    numeric = tried.dtype.kind in "iuf"
     values, which = np.unique(tried, return_inverse=True)
-    best = np.full(len(values), -np.inf)
-    np.maximum.at(best, which, score)
-    numeric = values.dtype.kind in "iuf"
-    places = values if numeric else np.arange(len(values))
-    if len(values) < len(tried):
-        ax.plot(places[which], score, ".", color=style.PALE, markersize=3, label="Tried")
-    line = "-" if numeric else ""
-    ax.plot(places, best, marker="o", linestyle=line, markersize=3, color=style.BLUE, label="Best")
+    places = tried if numeric else which
+    # Each rank has its own penalties, so the best is taken among neighbouring values.
+    bins = which * min(_MOST_POINTS, len(values)) // len(values) if numeric else which
+    best = pd.Series(score).groupby(bins).idxmax().to_numpy()
+    if len(best) < len(tried):
+        ax.plot(places, score, ".", color=style.PALE, markersize=3, label="Tried")
+    line = "o-" if numeric else "o"
+    ax.plot(places[best], score[best], line, markersize=3, color=style.BLUE, label="Best")
     chosen = getattr(model, f"{setting}_", None)
     if setting == "n_selected":
         chosen = model.selected_.sum()
     if not numeric:
-        ax.set_xticks(places, [style.short(value, 16) for value in values], **style.AS_TEXT)
+        names = [style.short(value, 16) for value in values]
+        ax.set_xticks(range(len(names)), names, **style.AS_TEXT)
     elif chosen is not None:
         ax.axvline(chosen, color=style.ORANGE, linewidth=1.2, linestyle="--", label="Chosen")
     if numeric:

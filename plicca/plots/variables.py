@@ -73,7 +73,10 @@ def _per_variable(
     shown = strongest(weights, min(limit, n_selected))
     ax = style.one_axes(ax, (5.0, 1.2 + 0.22 * len(shown)))
     rows, heights = np.arange(len(shown)), values[shown, mode]
-    ax.barh(rows, heights, 0.6, color=[style.ORANGE if h > 0 else style.BLUE for h in heights])
+    thickness = min(0.6, 0.1 + 0.08 * len(shown))
+    ax.barh(
+        rows, heights, thickness, color=[style.ORANGE if h > 0 else style.BLUE for h in heights]
+    )
     if interval is not None:
         ax.hlines(rows, *interval[shown, mode].T, color=style.INK, linewidth=1.2)
     ax.axvline(0, color=style.GREY, linewidth=0.8)

@@ -4,9 +4,11 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -50,7 +52,7 @@ class Picture:
     def of(cls, figure: Figure, title: str, caption: str, basis: str = "") -> "Picture":
         """`figure` as SVG, which stays sharp in a paper and, inside <img>, can run nothing."""
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", dpi=160, metadata={"Date": None})
+        figure.savefig(buffer, format="svg", dpi=raster_resolution(figure), metadata={"Date": None})
         return cls(title, caption, basis, data_address(buffer, "image/svg+xml"), css_width(figure))
 
 
@@ -98,8 +100,24 @@ def new_figure(
     return figure, figure.subplots(rows, columns, squeeze=False, **grid)
 
 
+def new_panels(
+    count: int, most_in_a_row: int, panel: tuple[float, float]
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes, in as few and as even rows as will hold them."""
+    rows = ceil(count / most_in_a_row)
+    figure, grid = new_figure(rows, ceil(count / rows), panel)
+    for ax in grid.flat[count:]:
+        ax.set_visible(False)
+    return figure, list(grid.flat[:count])
+
+
 def data_address(buffer: io.BytesIO, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def raster_resolution(figure: Figure) -> float:
+    """Dots per inch for pixels: sharp at the size shown, and no larger than the page needs."""
+    return min(150, 1500 / figure.get_figwidth())
 
 
 def css_width(figure: Figure) -> int:

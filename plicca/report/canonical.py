@@ -12,15 +12,24 @@ from plicca.plots.performance import tuned_settings
 from plicca.plots.style import as_array
 from plicca.plots.targets import reconstruction_layout
 from plicca.plots.variables import column_names, column_of_weights
+from plicca.plots.views import strongest
 from plicca.report import methods
-from plicca.report.blocks import Block, Content, Picture, Section, Table, Text, new_figure
+from plicca.report.blocks import (
+    Block,
+    Content,
+    Picture,
+    Section,
+    Table,
+    Text,
+    new_figure,
+    new_panels,
+)
 from plicca.report.modes import mode_section, verdict
 from plicca.report.results import CanonicalResults
 from plicca.report.wording import ABSENT, counted, decimal, interval, listed, p_value
 
 _MODES_DRAWN = 12
 _STABLE_DRAWN = 25
-_PANELS_IN_A_ROW = 4
 
 
 def canonical_content(results: CanonicalResults) -> Content:
@@ -55,7 +64,7 @@ def canonical_content(results: CanonicalResults) -> Content:
 
 
 def _with_spread(view: plots.View, results: CanonicalResults) -> plots.View:
-    """A table whose columns are in unlike units has its differences drawn in standard deviations."""
+    """Where a table's columns are in unlike units, differences go in standard deviations."""
     if not isinstance(view, plots.TableView) or view.spread is not None:
         return view
     names = results.model.y_names_
@@ -72,9 +81,9 @@ def _finding(results: CanonicalResults) -> str:
             "No mode was found: the model selected no covariate. That does not show that X and Y "
             "are unrelated, only that this model found no relation in these rows."
         )
-    leading = np.abs(model.x_weights_[:, 0])
-    order = np.argsort(-leading, kind="stable")[: min(np.count_nonzero(leading), 3)]
-    text = f"{verdict(results, 0)} It leans most on {listed(model.x_names_[order])}."
+    weights = np.bincount(column_of_weights(model), np.abs(model.x_weights_[:, 0]))
+    leading = strongest(weights, min(np.count_nonzero(weights > weights.max() / 3), 3))
+    text = f"{verdict(results, 0)} It leans most on {listed(column_names(model)[leading])}."
     if results.test is not None and model.n_components_ > 1:
         passed = np.count_nonzero(results.test.p_values[: model.n_components_] <= 0.05)
         text += f" Significant modes: {passed} of the {model.n_components_} found."
@@ -184,8 +193,9 @@ def _tuning(results: CanonicalResults) -> Section:
     if settings := tuned_settings(model):
         caption = (
             "The sum of the modes' cross-validated correlations at each setting tried. The line "
-            "is the best over all other settings. Its peak is flattered by the choice, which the "
-            "held-out correlations above are not."
+            "is the best over all other settings. A sparser model that does about as well is "
+            "preferred, so the choice need not be the peak. The peak is flattered by the search; "
+            "the held-out correlations above are not."
         )
         blocks = [Picture.of(_panels(plots.tuning, model, settings), "Tuning", caption, "tuning")]
     if hasattr(model, "history_"):
@@ -204,11 +214,7 @@ def _tuning(results: CanonicalResults) -> Section:
 
 
 def _panels(plot: Any, model: Any, names: list[str]) -> Any:
-    rows = -(-len(names) // _PANELS_IN_A_ROW)
-    columns = -(-len(names) // rows)
-    figure, grid = new_figure(rows, columns, (min(4.5, 10.8 / columns), 2.8))
-    for ax, name in zip(grid.flat, names, strict=False):
+    figure, axes = new_panels(len(names), 3, (3.5 if len(names) > 2 else 4.6, 2.8))
+    for ax, name in zip(axes, names, strict=True):
         plot(model, name, ax=ax)
-    for ax in grid.flat[len(names) :]:
-        ax.set_visible(False)
     return figure

@@ -1,15 +1,21 @@
 """The report of one graph, or of several groups' graphs."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import partial
 from itertools import combinations
 from math import comb
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from sklearn.utils.validation import check_is_fitted
 
+from plicca import plots
 from plicca.core.errors import InputError
 from plicca.graphs import ContinuousGraphicalModel
-from plicca.report.blocks import Block, Content, Picture, Section, Table, Text, new_figure
+from plicca.plots import style
+from plicca.report.blocks import Block, Content, Picture, Section, Table, Text, new_panels
 from plicca.report.results import GraphResults
 from plicca.report.wording import counted, listed
 
@@ -21,11 +27,11 @@ def graph_content(results: GraphResults) -> Content:
     models = dict(results.models) if grouped else {"": results.models}
     if not models:
         raise InputError("models is empty; give a fitted graph model for at least one group.")
+    models = {group: _named(model, results.names) for group, model in models.items()}
     first = next(iter(models.values()))
-    continuous = isinstance(first, ContinuousGraphicalModel)
-    names = [str(name) for name in (first.node_names_ if results.names is None else results.names)]
-    if any(len(model.adjacency_) != len(names) for model in models.values()):
-        raise InputError(f"There are {len(names)} names, but a graph has another number of nodes.")
+    continuous, names = isinstance(first, ContinuousGraphicalModel), first.node_names_
+    if any(list(model.node_names_) != list(names) for model in models.values()):
+        raise InputError("The groups' graphs have different nodes; write a report for each.")
     sizes = {group: results.sizes.get(group, model.n_samples_) for group, model in models.items()}
     nodes = "cell" if continuous else "node"
     edges = [_within(counted(_count(model), "edge"), group) for group, model in models.items()]
@@ -37,7 +43,7 @@ def graph_content(results: GraphResults) -> Content:
         finding = f"No edge was found among the {counted(len(names), nodes)}."
     facts = [(f"{len(names):,}", f"{nodes}s")]
     facts += [(f"{_count(model):,}", _within("edges", group)) for group, model in models.items()]
-    sections = [Section("Graph", _pictures(models, names)), _edges(models, names)]
+    sections = [Section("Graph", _pictures(models, results.axis_label, continuous)), _edges(models)]
     if len(models) > 1:
         sections.append(_comparison(models))
     methods = [_continuous(first) if continuous else _lasso(first)]
@@ -63,26 +69,71 @@ def _within(text: str, group: object) -> str:
     return text if group == "" else f"{text} in group {group}"
 
 
-def _pictures(models: Mapping[str, Any], names: Sequence[str]) -> list[Block]:
-    return []
+def _named(model: Any, names: Sequence[str] | None) -> Any:
+    check_is_fitted(model)
+    if names is None:
+        return model
+    if len(names) != len(model.adjacency_):
+        raise InputError(
+            f"names has {len(names)} entries, but the graph has {len(model.adjacency_)} nodes; "
+            "give one for each."
+        )
+    renamed = copy(model)
+    renamed.node_names_ = np.array([str(name) for name in names], dtype=object)
+    return renamed
 
 
-def _edges(models: Mapping[str, Any], names: Sequence[str]) -> Section:
+def _pictures(models: Mapping[str, Any], label: str, continuous: bool) -> list[Block]:
+    strongest = max(np.triu(model.strength_, 1).max() for model in models.values()) or 1.0
+
+    def each(plot: Any, height: float) -> Figure:
+        figure, axes = new_panels(len(models), 2, (5.3 if len(models) > 1 else 6.4, height))
+        for ax, (group, model) in zip(axes, models.items(), strict=True):
+            plot(model, ax)
+            if group != "":
+                ax.set_title(
+                    style.short(f"{group}: {counted(_count(model), 'edge')}"),
+                    fontsize=10,
+                    pad=6 if ax.get_legend() is None else 20,
+                    **style.AS_TEXT,
+                )
+        return figure
+
+    side = 4.7 if len(models) > 1 else 5.5
+    dots = " Dots mark the edges." if continuous else ""
+    figures = [
+        (
+            each(partial(plots.plot_graph, strongest=strongest), side),
+            "Graph",
+            "Darker and thicker edges are stronger.",
+        ),
+        (
+            each(partial(plots.plot_strengths, label=label), side),
+            "Strengths",
+            f"The strength of every pair; each panel has its own colour scale.{dots}",
+        ),
+    ]
+    if continuous:
+        caption = "A gap at the threshold shows that the edges stand clear of the other pairs."
+        figures.append((each(plots.plot_log_norms, 3.2), "Threshold", caption))
+    return [Picture.of(*figure, "in sample") for figure in figures]
+
+
+def _edges(models: Mapping[str, Any]) -> Section:
     blocks: list[Block] = []
     for group, model in models.items():
         edges = model.edges()
         if edges.empty:
             blocks.append(Text(f"{_within('No edge was found', group)}."))
             continue
-        renamed = dict(zip(model.node_names_, names, strict=True))
         rows = [
-            [renamed[one], renamed[other], f"{strength:.3g}", *(f"{p:.0%}" for p in probability)]
+            [one, other, f"{strength:.3g}", *(f"{p:.0%}" for p in probability)]
             for one, other, strength, *probability in edges.head(_EDGES_LISTED).to_numpy()
         ]
-        header = ["From", "To", "Strength", "Share of subsamples"][: edges.shape[1]]
+        header = ["One end", "Other end", "Strength", "Share of subsamples"][: edges.shape[1]]
         which = "The" if len(rows) == len(edges) else f"The {len(rows)} strongest of the"
         caption = _within(f"{which} {counted(len(edges), 'edge')}", group)
-        blocks.append(Table(caption, header, rows, "Edges have no direction.", words=(0, 1)))
+        blocks.append(Table(caption, header, rows, words=(0, 1)))
     return Section("Edges", blocks)
 
 

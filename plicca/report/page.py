@@ -48,7 +48,7 @@ def write_report(path: PathLike, results: Results, study: Study | None = None) -
         content = _content(results)
     n_used = content.n_subjects if study.n_subjects is None else study.n_subjects
     n_dropped = sum(len(ids) for ids in study.dropped.values())
-    facts = [] if n_used is None else [(f"{n_used:,}", f"used, {n_dropped:,} dropped")]
+    facts = [] if n_used is None else [(f"{n_used:,}", f"subjects used, {n_dropped:,} dropped")]
     sections = [
         *content.sections,
         _subjects(study, n_used, n_dropped),

@@ -64,13 +64,15 @@ class CompletionResults:
 class GraphResults:
     """One fitted graph model, or a mapping from each group's name to its model.
 
-    `names` are those of the nodes, and `sizes` maps each group's name to its number of subjects.
+    `names` are those of the nodes, and `sizes` maps each group's name to its number of subjects;
+    both default to what the models hold. `axis_label` names the domain of a continuous model.
     """
 
     models: Any
     _: KW_ONLY
     names: Sequence[str] | None = None
     sizes: Mapping[str, int] = field(default_factory=dict)
+    axis_label: str = "Time"
 
 
 Results = CanonicalResults | CompletionResults | GraphResults

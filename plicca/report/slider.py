@@ -9,10 +9,9 @@ from PIL import Image
 from plicca.plots import View, style
 from plicca.plots.targets import single_size
 from plicca.plots.traversals import step_name, traversal_series
-from plicca.report.blocks import Slider, css_width, data_address, new_figure
+from plicca.report.blocks import Slider, css_width, data_address, new_figure, raster_resolution
 
 _STEPS = np.linspace(-2, 2, 9).tolist()
-_DOTS_PER_INCH = 150
 
 
 def traversal_slider(model: Any, mode: int, view: View, caption: str) -> Slider:
@@ -23,7 +22,7 @@ def traversal_slider(model: Any, mode: int, view: View, caption: str) -> Slider:
     # Very wide pictures, such as two hemispheres, stay larger one above the other.
     shape = (2, 1) if width > 2.6 * height else (1, 2)
     figure, grid = new_figure(*shape, (width * (1.2 if shape[0] == 2 else 1), height))
-    figure.set_dpi(_DOTS_PER_INCH)
+    figure.set_dpi(raster_resolution(figure))
     for ax, series in zip(grid.flat, both, strict=True):
         view.prepare(ax, mean, series.scale, series.label)
         style.set_title(ax, series.title)
@@ -51,7 +50,7 @@ def traversal_slider(model: Any, mode: int, view: View, caption: str) -> Slider:
                 artist.remove()
         buffer = io.BytesIO()
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        picture.save(buffer, "webp", quality=88, method=1)
+        picture.save(buffer, "webp", quality=80, method=1)
         sources.append(data_address(buffer, "image/webp"))
     labels = [step_name(step) for step in _STEPS]
     title = f"Traversal of mode {mode + 1}"
