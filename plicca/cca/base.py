@@ -11,7 +11,7 @@ from torch import Tensor
 
 from plicca.cca.confounds import Confounds
 from plicca.cca.heldout import HeldOut, centre_within, correlate
-from plicca.cca.posthoc import latent_basis, post_hoc_cca
+from plicca.cca.posthoc import Form, latent_basis, post_hoc_cca
 from plicca.cca.study import Study
 from plicca.cca.tables import align_rows, require_rows
 from plicca.core.arrays import as_numpy, as_tensor, like, require_finite
@@ -40,6 +40,7 @@ class LatentFit:
     held_out: HeldOut
     penalty: float
     tuning: dict[str, np.ndarray]
+    form: Form = "cca"
 
 
 @dataclass
@@ -220,8 +221,7 @@ class CanonicalModel(Estimator):
         mean = latents.mean(0)
         latents = latents - mean
         covariance = latents.T @ latents / len(latents)
-        whiten = getattr(self, "whiten", True)
-        modes = post_hoc_cca(x, latents, weights, self.n_components, whiten=whiten)
+        modes = post_hoc_cca(x, latents, weights, self.n_components, fit.form)
         found = modes.correlations > 0
         basis = latent_basis(covariance, modes.y_weights[:, found])
         self._preparation_ = study.whole.preparation(study)

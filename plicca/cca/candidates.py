@@ -38,19 +38,20 @@ class Problems:
         """The post-hoc CCA of each problem and setting, with X's weights on the k columns."""
         index, weights, gram = regression
         settings = weights if weights.ndim == 4 else weights[:, None]
-        rows = settings.mT.flatten(1, 2)
-        shape = (-1, weights.shape[-1])
-        cross = (rows @ take_rows(self.cross, index)).unflatten(1, shape)
-        fitted = cross if gram is None else (rows @ gram).unflatten(1, shape) @ settings
-        covariance = self.latents.covariance
-        modes = modes_from_moments(
-            settings,
-            fitted,
-            cross,
-            None if covariance is None else covariance[self.which, None],
-            self.n_components,
-            whiten=covariance is None,
-        )
+        form, (k, d) = self.latents.form, weights.shape[-2:]
+        covariance = None if form == "cca" else self.latents.covariance[self.which, None]
+        products, basis = take_rows(self.cross, index)[:, None], None
+        if self.n_components <= k < 0.7 * d and form != "pls":
+            # The modes lie in the span of B's k rows, so the eigenproblem can be that small.
+            basis, triangle = torch.linalg.qr(settings.mT)
+            settings, products = triangle.mT, products @ basis
+            covariance = None if covariance is None else basis.mT @ covariance @ basis
+        cross = fitted = settings.mT @ products
+        if gram is not None:
+            fitted = (settings.mT.flatten(1, 2) @ gram).view(settings.mT.shape) @ settings
+        modes = modes_from_moments(settings, fitted, cross, covariance, self.n_components, form)
+        if basis is not None:
+            modes = modes._replace(y_weights=basis @ modes.y_weights)
         return modes if weights.ndim == 4 else Modes(*(part[:, 0] for part in modes))
 
     def held_out_sums(self, index: Tensor, modes: Modes) -> Tensor:

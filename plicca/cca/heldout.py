@@ -17,6 +17,11 @@ Scores = tuple[Tensor, Tensor]
 FEWEST_TO_CENTRE = 4
 # Folds share training rows, so their correlations vary more than independent ones: up to √2 times.
 _WIDENING = 1.4
+_NORMAL_QUANTILE = 1.96
+_NEARLY_ONE = 1 - 1e-12
+# See `vote`. The step is a little more than one fold's pull on the pooled figure, and fades for
+# modes more than this many standard errors above 0.
+_ECHO, _FAINT = 1.25, 4.0
 
 
 class HeldOut(NamedTuple):
@@ -24,6 +29,12 @@ class HeldOut(NamedTuple):
 
     correlations: Tensor
     intervals: Tensor
+
+    def stands_out(self, errors: float) -> bool:
+        """Whether some correlation lies more than this many standard errors above 0."""
+        centre = self.correlations.clamp_max(_NEARLY_ONE).atanh()
+        error = (centre - self.intervals[:, 0].atanh()) / (_NORMAL_QUANTILE * _WIDENING)
+        return bool((centre > errors * error).any())
 
 
 def correlate(x_scores: Tensor, y_scores: Tensor) -> Tensor:
@@ -65,9 +76,22 @@ def tuned_figures(
     sums = torch.stack([score_sums(pair) for pair in scores])
     picked = []
     for (x_scores, y_scores), voters in zip(scores, other_folds(splits), strict=True):
-        setting = choose(pooled_correlations(sums[voters]))
+        setting = choose(vote(sums, voters, sum(len(test) for _, test in splits)))
         picked.append((x_scores[setting], y_scores[setting]))
     return held_out_figures(picked, splits, groups, sites)
+
+
+def vote(sums: Tensor, voters: list[int], n_rows: int) -> Tensor:
+    """The correlations (settings, k) by which the folds `voters` choose a setting for another fold.
+
+    The voters' models were trained on that fold's rows, so a chance pattern that those rows share
+    with the voters' lifts both their scores and its own. Stepping away from the pooled figure of
+    all folds cancels that echo, which matters only for faint modes. With all folds as voters, this
+    is the pooled figure.
+    """
+    others, pooled = pooled_correlations(sums[voters]), pooled_correlations(sums)
+    faint = 1 / (1 + (pooled.amax(0).clamp(0, 0.999).atanh() * n_rows**0.5 / _FAINT) ** 4)
+    return others + _ECHO * faint * (others - pooled)
 
 
 def other_folds(splits: Sequence[Split]) -> list[list[int]]:
@@ -104,11 +128,11 @@ def held_out_figures(
     influence -= correlations / 2 * (xx / xx_total + yy / yy_total)
     by_unit = influence.new_zeros(n_units, len(correlations))
     by_unit.index_add_(0, torch.as_tensor(units, device=influence.device), influence)
-    bounded = correlations.clamp(-1 + 1e-12, 1 - 1e-12)
+    bounded = correlations.clamp(-_NEARLY_ONE, _NEARLY_ONE)
     robust = by_unit.norm(dim=0) / (1 - bounded**2) * (n_units / max(n_units - 1, 1)) ** 0.5
     fisher = max(len(np.unique(rows)) - 3, 1) ** -0.5
     quantile = float(stdtrit(max(n_units - 1, 1), 0.975))
-    reach = (quantile * robust).clamp_min(1.96 * _WIDENING * fisher)
+    reach = _WIDENING * (quantile * robust).clamp_min(_NORMAL_QUANTILE * fisher)
     centre = bounded.atanh()
     return HeldOut(correlations, torch.stack([centre - reach, centre + reach], -1).tanh())
 

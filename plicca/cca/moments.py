@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.heldout import FEWEST_TO_CENTRE, Scores
+from plicca.cca.posthoc import Form
 from plicca.core.folds import Split
 from plicca.solvers.designs import Design, GramDesign, RowDesign
 
@@ -23,25 +24,40 @@ _GRAM_BLOCK = 128
 
 @dataclass
 class LatentMoments:
-    """The moments of d latents, which are white on each problem's training rows if so asked."""
+    """The moments of d latents, which are white on each problem's training rows in form "cca"."""
 
+    form: Form
+    taper: float
     cross: Tensor  # (folds + 1, P, d)
-    covariance: Tensor | None  # (folds + 1, d, d), or None where it is the identity
+    covariance: Tensor  # (folds + 1, d, d)
     test_cross: Tensor  # (folds, P, d)
     test_covariance: Tensor  # (folds, d, d)
     test_latents: Tensor  # (folds, m, d)
-    root: Tensor  # (d, d): the caller's latents are these times `root`, on all rows
+    roots: Tensor  # (folds + 1, d, d): the caller's latents are these times the root
 
-    def leading(self, rank: int) -> "LatentMoments":
-        """The moments of the first `rank` latents."""
+    def leading(self, rank: int, taper: float = 0.0) -> "LatentMoments":
+        """The moments of the first `rank` latents, scaled down as `taper_scale` says."""
+        covariance, roots = self.covariance[:, :rank, :rank], self.roots[:, :rank, :rank]
+        scale = taper_scale(roots.diagonal(dim1=1, dim2=2).square(), taper)[:, None]
         return LatentMoments(
-            self.cross[..., :rank],
-            None if self.covariance is None else self.covariance[:, :rank, :rank],
-            self.test_cross[..., :rank],
-            self.test_covariance[:, :rank, :rank],
-            self.test_latents[..., :rank],
-            self.root[:rank, :rank],
+            "ridge" if taper else self.form,
+            taper,
+            self.cross[..., :rank] * scale,
+            covariance * scale * scale.mT,
+            self.test_cross[..., :rank] * scale[:-1],
+            self.test_covariance[:, :rank, :rank] * (scale * scale.mT)[:-1],
+            self.test_latents[..., :rank] * scale[:-1] if taper else self.test_latents[..., :rank],
+            roots / scale.mT,
         )
+
+
+def taper_scale(variances: Tensor, taper: float) -> Tensor:
+    """The standard deviations (..., d), at most 1, that a ridge leaves to whitened components.
+
+    The ridge is `taper` times the first of `variances`.
+    """
+    shares = variances / variances[..., :1]
+    return (shares * (1 + taper) / (shares + taper)).sqrt()
 
 
 class SplitMoments:
@@ -54,6 +70,7 @@ class SplitMoments:
     def __init__(self, x: Tensor, splits: Sequence[Split]) -> None:
         self.x = x if x.ndim == 3 else x[None]
         n_rows, self.n_columns = x.shape[-2:]
+        self.n_rows = n_rows
         counts = [np.bincount(train, minlength=n_rows) for train, _ in splits]
         weights = torch.as_tensor(np.stack([*counts, np.ones(n_rows)]), device=x.device)
         self.shares = weights / weights.sum(1, keepdim=True)
@@ -85,24 +102,29 @@ class SplitMoments:
         else:
             cross = self.x.mT @ weighted
         held = self._held_out(latents)
-        root = inverse = torch.eye(latents.shape[-1], dtype=held.dtype, device=held.device)
+        identity = torch.eye(latents.shape[-1], dtype=held.dtype, device=held.device)
+        roots = identity.expand_as(covariance)
         if whiten:
+            # Latents that a fold lacks are zero, and stay so.
             diagonal = covariance.diagonal(dim1=1, dim2=2)
-            diagonal += torch.where(diagonal > 0, 1e-12 * diagonal, 1)
-            roots = torch.linalg.cholesky(covariance, upper=True)
-            inverse, root = torch.linalg.solve_triangular(roots, inverse, upper=True), roots[-1]
+            jitter = torch.where(diagonal > 0, 1e-12 * diagonal, 1e-100)
+            roots = torch.linalg.cholesky(covariance + jitter.diag_embed(), upper=True)
+            inverse = torch.linalg.solve_triangular(roots, identity, upper=True)
             cross, held = cross @ inverse, held @ inverse[:-1]
+            covariance = inverse.mT @ covariance @ inverse
         centred = held - (self.test_shares * self._own_centre)[:, None] @ held
         weighted = centred * self.test_shares[..., None]
         test_cross = (weighted.mT @ self.test_x).mT
         test_cross = test_cross - self._test_mean[..., None] * weighted.sum(1, keepdim=True)
         return LatentMoments(
+            "cca" if whiten else "pls",
+            0.0,
             (cross * self.scale[..., None]).contiguous(),
-            None if whiten else covariance,
+            covariance,
             (test_cross * self.scale[:-1, :, None]).contiguous(),
             weighted.mT @ centred,
             held,
-            root,
+            roots,
         )
 
     def scores(self, fold: int, x_weights: Tensor, y_scores: Tensor) -> Scores:

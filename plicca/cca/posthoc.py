@@ -4,13 +4,15 @@ It follows (3.10) to (3.12) of Buenfil (2025), and ends with an exact CCA betwee
 because a shrunken B leaves them neither white nor paired.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from plicca.core.spectral import eigh, matrix_power, pseudo_power
+
+Form = Literal["cca", "ridge", "pls"]
 
 # A mode with less than this share of the first one's fitted variance counts as not found.
 _COLLAPSED = 1e-9
@@ -25,12 +27,13 @@ class Modes(NamedTuple):
 
 
 def post_hoc_cca(
-    x: Tensor, latents: Tensor, weights: Tensor, n_components: int, *, whiten: bool = True
+    x: Tensor, latents: Tensor, weights: Tensor, n_components: int, form: Form = "cca"
 ) -> Modes:
     """The modes of training rows `x` (..., n, p) and `latents` (..., n, d), given B (..., p, d).
 
-    Leading axes broadcast. With `whiten=False`, modes are chosen and ordered by how much of the
-    latents' variance they explain, and not by correlation.
+    Leading axes broadcast. The form "cca" seeks the most correlated directions of the latents.
+    "ridge" seeks those with most fitted variance, so that the latents' scales matter. "pls" does
+    too, and also orders the modes by that variance and not by correlation.
     """
     fitted = x @ weights
     fitted = fitted - fitted.mean(-2, keepdim=True)
@@ -42,7 +45,7 @@ def post_hoc_cca(
         fitted.mT @ latents / n_rows,
         latents.mT @ latents / n_rows,
         n_components,
-        whiten=whiten,
+        form,
     )
 
 
@@ -52,10 +55,10 @@ def modes_from_moments(
     cross: Tensor,
     covariance: Tensor | None,
     n_components: int,
-    *,
-    whiten: bool = True,
+    form: Form = "cca",
 ) -> Modes:
     """`post_hoc_cca` from Cov(XB), Cov(XB, Z) and Cov(Z), each (..., d, d). None means white Z."""
+    whiten = form == "cca"
     whitening = matrix_power(covariance, -0.5) if covariance is not None and whiten else None
     values, axes = eigh(fitted if whitening is None else whitening @ fitted @ whitening)
     values, axes = values.flip(-1)[..., :n_components], axes.flip(-1)[..., :n_components]
@@ -68,7 +71,7 @@ def modes_from_moments(
     found = correlations > _COLLAPSED
     correlations = (correlations * found).clamp_max(1)
     x_weights, y_weights = weights @ (x_map @ left), y_map @ right.mT
-    if covariance is not None and not whiten:
+    if covariance is not None and form == "pls":
         explained = correlations * (covariance @ y_weights).norm(dim=-2)
         order = explained.argsort(dim=-1, descending=True, stable=True)
         correlations = correlations.gather(-1, order)

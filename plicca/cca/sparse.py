@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.base import CanonicalModel, LatentFit
+from plicca.cca.moments import taper_scale
 from plicca.cca.principal import principal_axes
 from plicca.cca.selection import select_covariates
 from plicca.cca.study import Study
@@ -16,7 +17,9 @@ from plicca.core.folds import Split
 from plicca.core.random import RandomState
 from plicca.core.settings import check_choice, check_number
 
-_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
+_TAPER_MIDDLES = (4, 16, 48)
+_TAPER_REACH = 20
 
 
 class SparseCCA(CanonicalModel):
@@ -81,20 +84,22 @@ class SparseCCA(CanonicalModel):
 
     def _fit_latents(self, study: Study, splits: list[Split]) -> LatentFit:
         most = self._most_latents(study, splits)
-        axes, scale = self._components(study.whole.features, most, study.rng)
-        most = axes.shape[1]
-        latents = axes.new_zeros(len(splits) + 1, study.n_rows, most)
-        torch.matmul(study.whole.features, axes * scale, out=latents[-1])
+        variances, axes = principal_axes(study.whole.features, most, study.rng)
+        # One scale for all components keeps their relative variances, and drops Y's units.
+        unit = variances[0].rsqrt()
+        latents = axes.new_zeros(len(splits) + 1, study.n_rows, len(variances))
+        torch.matmul(study.whole.features, axes * unit, out=latents[-1])
         # Centring and scaling alone can be redone from moments, so one X then serves all folds.
         shared = study.confounds is None and study.n_imputed == 0
         x = study.whole.x if shared else study.whole.x.repeat(len(splits) + 1, 1, 1)
         for number, (train, _) in enumerate(splits):
             fold = study.prepare(train)
             rows = torch.as_tensor(train, device=study.device)
-            own_axes, own_scale = self._components(fold.features[rows], most, study.rng)
-            latents[number, :, : len(own_scale)] = fold.features @ (own_axes * own_scale)
+            _, own_axes = principal_axes(fold.features[rows], len(variances), study.rng)
+            latents[number, :, : own_axes.shape[1]] = fold.features @ (own_axes * unit)
             if not shared:
                 x[number] = fold.x
+        ranks, tapers = zip(*self._reductions(variances), strict=True)
         selection = select_covariates(
             x,
             latents,
@@ -103,20 +108,24 @@ class SparseCCA(CanonicalModel):
             membership=study.membership,
             groups=study.groups,
             sites=study.sites,
-            ranks=self._ranks(most),
+            ranks=ranks,
+            tapers=tapers,
             penalty=self.penalty,
             refit=self.refit,
             whiten=self.whiten,
             verbose=self.verbose,
         )
-        rank = selection.rank
-        self._axes_, self._scale_ = axes[:, :rank].clone(), scale[:rank].clone()
+        rank, self.taper_ = selection.rank, selection.taper
+        self._axes_, variances = axes[:, :rank].clone(), variances[:rank]
+        whitening = taper_scale(variances, self.taper_) * variances.rsqrt()
+        self._scale_ = whitening if self.whiten else unit.repeat(rank)
         return LatentFit(
-            latents[-1, :, :rank],
-            selection.weights,
+            latents[-1, :, :rank] * (self._scale_ / unit),
+            selection.weights * (self._scale_ / unit),
             selection.held_out,
             selection.penalty,
             selection.tuning,
+            "pls" if not self.whiten else "ridge" if self.taper_ else "cca",
         )
 
     def _to_latents(self, features: Tensor) -> Tensor:
@@ -127,14 +136,6 @@ class SparseCCA(CanonicalModel):
 
     def _feature_weights(self, y_weights: Tensor) -> Tensor:
         return self._axes_ * self._scale_ @ y_weights
-
-    def _components(
-        self, features: Tensor, rank: int, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
-        """Principal axes (q, r) and the scale (r,) that makes latents of their scores."""
-        variances, axes = principal_axes(features, rank, rng)
-        # The PLS form scales all alike, so that Y's units still do not matter.
-        return axes, (variances if self.whiten else variances[:1].expand_as(variances)).rsqrt()
 
     def _most_latents(self, study: Study, splits: list[Split]) -> int:
         fewest_rows = min(len(train) for train, _ in splits)
@@ -148,8 +149,18 @@ class SparseCCA(CanonicalModel):
             )
         return self.n_latents
 
-    def _ranks(self, most: int) -> list[int]:
+    def _reductions(self, variances: Tensor) -> list[tuple[int, float]]:
+        """The (rank, taper) pairs to try for components of these variances."""
+        most = len(variances)
         if not isinstance(self.n_latents, str):
-            return [most]
+            return [(most, 0.0)]
         fewest = min(self.n_components, most)
-        return sorted({fewest, most, *(rank for rank in _RANKS if fewest < rank < most / 1.2)})
+        ranks = sorted({fewest, most, *(rank for rank in _RANKS if fewest < rank < most / 1.2)})
+        pairs = [(rank, 0.0) for rank in ranks]
+        if self.refit and self.whiten and self.penalty == "auto":
+            shares = (variances / variances[0]).tolist()
+            for middle in _TAPER_MIDDLES:
+                if fewest <= middle < most:
+                    taper = shares[middle - 1]
+                    pairs.append((sum(share > taper / _TAPER_REACH for share in shares), taper))
+        return pairs
