@@ -221,19 +221,24 @@ class CanonicalModel(Estimator):
         mean = latents.mean(0)
         latents = latents - mean
         covariance = latents.T @ latents / len(latents)
-        modes = post_hoc_cca(x, latents, weights, self.n_components, fit.form)
+        # One row is kept even if none is selected, so that there is something to reduce over.
+        used = weights.any(1).index_fill_(0, weights.abs().sum(1).argmax(), True)
+        chosen = x[:, used]
+        modes = post_hoc_cca(chosen, latents, weights[used], self.n_components, fit.form)
+        x_weights = weights.new_zeros(len(weights), self.n_components)
+        x_weights[used] = modes.x_weights
         found = modes.correlations > 0
         basis = latent_basis(covariance, modes.y_weights[:, found])
         self._preparation_ = study.whole.preparation(study)
         self._maps_ = CanonicalMaps(
-            mean, basis, basis.T @ covariance, weights, modes.x_weights, modes.y_weights
+            mean, basis, basis.T @ covariance, weights, x_weights, modes.y_weights
         )
         self._name_columns(study)
         self.n_components_, self.n_latents_ = int(found.sum()), basis.shape[1]
         self.penalty_, self.tuning_ = float(fit.penalty), fit.tuning
-        self.x_weights_ = as_numpy(modes.x_weights)
+        self.x_weights_ = as_numpy(x_weights)
         self.selected_ = np.bincount(study.x_columns.membership, self.x_weights_.any(1)) > 0
-        self.x_loadings_ = as_numpy(((x @ modes.x_weights).T @ x).T / len(x))
+        self.x_loadings_ = as_numpy(((chosen @ modes.x_weights).T @ x).T / len(x))
         self.y_loadings_ = as_numpy(_target_loadings(study, latents @ modes.y_weights))
         self.train_correlations_ = as_numpy(modes.correlations)
         self.cv_correlations_ = as_numpy(fit.held_out.correlations.double() * found)

@@ -1,7 +1,5 @@
 """The lasso of one set of latents in every fold, at one penalty or along its path."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -15,8 +13,9 @@ _RATIO = 0.8
 _MOST_STEPS = 36
 # Pruning starts this many steps below the best penalty, so that weak columns get their chance.
 LOOK_AHEAD = 2
-# A rise of the held-out sum of squares by this many rows' worth is more than chance.
-_CLEAR_RISE = 5
+# A rise of the held-out sum of squares by this many rows' worth is more than chance. A steep
+# one means that noise columns pour in, and there is no use in looking further ahead.
+_CLEAR_RISE, _STEEP_RISE = 5, 20
 
 
 class LassoPath:
@@ -92,6 +91,8 @@ class LassoPath:
         A flat stretch alone does not say so: columns that matter only jointly enter late.
         """
         moments, gains = self.problems.moments, self.gains.sum(0).tolist()
+        if gains[-1] < max(gains) - _STEEP_RISE * variance:
+            return True
         if len(gains) <= LOOK_AHEAD:
             return False
         best = max(gains[:-LOOK_AHEAD])
@@ -103,15 +104,11 @@ class LassoPath:
 
 
 def solve_at(problems: Problems, penalty: float, tolerance: float) -> Regression:
-    """The lasso at one penalty, reached in large steps; least squares at 0."""
+    """The lasso at one penalty; least squares at 0."""
     design, cross = problems.moments.train[problems.which], problems.cross
     if penalty == 0:
         index = torch.arange(cross.shape[1], device=cross.device).expand(len(cross), -1)
         return Regression(index, design.least_squares(cross), None)
-    top = float(largest_penalty(cross, problems.membership).max())
-    n_steps = max(math.ceil(math.log(max(top / penalty, 1), 4)), 1)
-    penalties = cross.new_tensor([penalty * 4.0**step for step in reversed(range(n_steps))])
-    *_, last = group_lasso_path(
-        design, cross, penalties, problems.membership, tolerance=tolerance, stride=1
-    )
+    penalties = cross.new_tensor([penalty])
+    (last,) = group_lasso_path(design, cross, penalties, problems.membership, tolerance=tolerance)
     return Regression(last.index, last.weights[:, 0], last.gram)

@@ -13,10 +13,12 @@ from torch import Tensor
 from plicca.cca.heldout import FEWEST_TO_CENTRE, Scores
 from plicca.cca.posthoc import Form
 from plicca.core.folds import Split
+from plicca.core.spectral import eigh
 from plicca.solvers.designs import Design, GramDesign, RowDesign
 
 # A standardised column with less variance than this on some rows is constant there.
 _CONSTANT = 1e-10
+_ABSENT = 1e-13
 # Whole Gram matrices pay while they are small, or while rows outnumber columns.
 _SMALL_GRAM = 256
 _GRAM_BLOCK = 128
@@ -83,47 +85,52 @@ class SplitMoments:
         self.test_shares = real / self.test_sizes[:, None]
         self._own_centre = (self.test_sizes >= FEWEST_TO_CENTRE)[:, None]
         self.test_x = self._held_out(self.x)
-        self.mean = (self.shares[:, None] @ self.x)[:, 0] if x.ndim == 3 else self.shares @ x
-        own_mean = (self.test_shares[:, None] @ self.test_x)[:, 0]
+        self._own_mean = (self.test_shares[:, None] @ self.test_x)[:, 0]
+        self._partition = len(self.x) == 1 and _is_partition(splits, n_rows)
+        if self._partition:
+            self.mean = self._complement(self._own_mean[..., None])[..., 0]
+        else:
+            self.mean = (self.shares[:, None] @ self.x.squeeze(0))[:, 0]
+        self._shift = torch.where(self._own_centre, 0, self._own_mean - self.mean[:-1])
         self.train: Design
         self.test: Design
         if self.n_columns <= max(_SMALL_GRAM, n_rows):
-            self._form_grams(splits, own_mean)
+            self._form_grams()
         else:
-            self._keep_rows(own_mean)
+            self._keep_rows()
 
-    def with_latents(self, latents: Tensor, whiten: bool) -> LatentMoments:
-        """The moments of `latents`, (n, d) or (folds + 1, n, d). Whitening keeps them nested."""
-        latents = latents - self.shares[:, None] @ latents
-        weighted = latents * self.shares[..., None]
-        covariance = weighted.mT @ latents
-        if len(self.x) == 1:
-            cross = (weighted.mT.flatten(0, 1) @ self.x[0]).unflatten(0, (len(latents), -1)).mT
+    def with_latents(self, latents: Tensor, whiten: bool, principal: bool = False) -> LatentMoments:
+        """The moments of `latents`, (n, d) or (folds + 1, n, d). Whitening keeps them nested.
+
+        With `principal`, they are first turned to each fold's own principal axes.
+        """
+        latents = latents - latents.mean(0) if latents.ndim == 2 else latents
+        held = self._held_out(latents if latents.ndim == 3 else latents[None])
+        weighted = held * self.test_shares[..., None]
+        test_cross, test_covariance = (weighted.mT @ self.test_x).mT, weighted.mT @ held
+        mean = (
+            (self.shares[:, None] @ latents)[:, 0] if latents.ndim == 3 else self.shares @ latents
+        )
+        if latents.ndim == 2 and self._partition:
+            cross, covariance = self._complement(test_cross), self._complement(test_covariance)
         else:
-            cross = self.x.mT @ weighted
-        held = self._held_out(latents)
-        identity = torch.eye(latents.shape[-1], dtype=held.dtype, device=held.device)
-        roots = identity.expand_as(covariance)
-        if whiten:
-            # Latents that a fold lacks are zero, and stay so.
-            diagonal = covariance.diagonal(dim1=1, dim2=2)
-            jitter = torch.where(diagonal > 0, 1e-12 * diagonal, 1e-100)
-            roots = torch.linalg.cholesky(covariance + jitter.diag_embed(), upper=True)
-            inverse = torch.linalg.solve_triangular(roots, identity, upper=True)
-            cross, held = cross @ inverse, held @ inverse[:-1]
-            covariance = inverse.mT @ covariance @ inverse
-        centred = held - (self.test_shares * self._own_centre)[:, None] @ held
-        weighted = centred * self.test_shares[..., None]
-        test_cross = (weighted.mT @ self.test_x).mT
-        test_cross = test_cross - self._test_mean[..., None] * weighted.sum(1, keepdim=True)
+            rows = (latents * self.shares[..., None]).mT
+            cross, covariance = (rows @ self.x.squeeze(0)).mT, rows @ latents
+        cross = (cross - _outer(self.mean, mean)) * self.scale[..., None]
+        covariance = covariance - _outer(mean, mean)
+        own_mean = weighted.sum(1)
+        shift = torch.where(self._own_centre, 0, own_mean - mean[:-1])
+        test_cross = test_cross - _outer(self._own_mean, own_mean) + _outer(self._shift, shift)
+        test_covariance = test_covariance - _outer(own_mean, own_mean) + _outer(shift, shift)
+        maps, roots = _coordinates(covariance, whiten, principal)
         return LatentMoments(
             "cca" if whiten else "pls",
             0.0,
-            (cross * self.scale[..., None]).contiguous(),
-            covariance,
-            (test_cross * self.scale[:-1, :, None]).contiguous(),
-            weighted.mT @ centred,
-            held,
+            cross @ maps,
+            maps.mT @ covariance @ maps,
+            (test_cross * self.scale[:-1, :, None]) @ maps[:-1],
+            maps[:-1].mT @ test_covariance @ maps[:-1],
+            (held - mean[:-1, None]) @ maps[:-1],
             roots,
         )
 
@@ -139,44 +146,65 @@ class SplitMoments:
             rows = rows + values.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
         return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
-    def _standardise(self, squares: Tensor, own_mean: Tensor) -> None:
+    def _complement(self, held: Tensor) -> Tensor:
+        """Means (folds + 1, ...) over training rows, from those over the folds of a partition.
+
+        Each training set is all rows less its fold, so X is multiplied out only once.
+        """
+        sizes = self.test_sizes[:, None, None]
+        sums = torch.cat([held * -sizes, torch.zeros_like(held[:1])])
+        sums -= sums.sum(0)
+        return sums.div_(self.n_rows - torch.cat([sizes, torch.zeros_like(sizes[:1])]))
+
+    def _set_scale(self, squares: Tensor) -> None:
         variance = squares - self.mean.square()
         self.scale = torch.where(variance > _CONSTANT, variance.rsqrt(), 0)
-        self._test_mean = torch.where(self._own_centre, own_mean, self.mean[:-1])
 
-    def _keep_rows(self, own_mean: Tensor) -> None:
-        squares = (
-            torch.stack([s @ x.square() for s, x in zip(self.shares, self.x, strict=True)])
-            if len(self.x) > 1
-            else self.shares @ self.x[0].square()
-        )
-        self._standardise(squares, own_mean)
+    def _keep_rows(self) -> None:
+        self._set_scale((self.shares[:, None] @ self.x.square().squeeze(0))[:, 0])
         self.train = RowDesign(self.x.mT.contiguous(), self.shares, self.mean, self.scale)
-        held = self.test_x.mT.contiguous()
-        self.test = RowDesign(held, self.test_shares, self._test_mean, self.scale[:-1])
+        held, centre = self.test_x.mT.contiguous(), self._own_mean - self._shift
+        self.test = RowDesign(held, self.test_shares, centre, self.scale[:-1])
 
-    def _form_grams(self, splits: Sequence[Split], own_mean: Tensor) -> None:
-        n_rows = self.x.shape[1]
-        test = torch.stack(
-            [_gram(x[:size]) for x, size in zip(self.test_x, self.sizes, strict=True)]
-        )
-        if len(self.x) == 1 and _is_partition(splits, n_rows):
-            # Each training set is all rows less its fold, so X is multiplied out only once.
-            total = test.sum(0, keepdim=True)
-            train = torch.cat(
-                [(total - test) / (n_rows - self.test_sizes)[:, None, None], total / n_rows]
-            )
+    def _form_grams(self) -> None:
+        folds = zip(self.test_x, self.sizes, strict=True)
+        test = torch.stack([_gram(x[:size]).div_(size) for x, size in folds])
+        if self._partition:
+            train = self._complement(test)
         else:
             problems = zip(self.x.expand(len(self.shares), -1, -1), self.shares, strict=True)
             train = torch.stack([_gram(x[s > 0].mul_(s[s > 0, None].sqrt())) for x, s in problems])
-        self._standardise(train.diagonal(dim1=1, dim2=2), own_mean)
+        self._set_scale(train.diagonal(dim1=1, dim2=2))
         train.baddbmm_(self.mean[..., None], self.mean[:, None], alpha=-1)
-        test /= self.test_sizes[:, None, None]
-        shift = own_mean - self._test_mean
+        shift, own_mean = self._shift, self._own_mean
         test.baddbmm_(torch.stack([shift, -own_mean], 2), torch.stack([shift, own_mean], 1))
         scale = self.scale[:, None]
         self.train = GramDesign(train.mul_(scale).mul_(scale.mT))
         self.test = GramDesign(test.mul_(scale[:-1]).mul_(scale[:-1].mT))
+
+
+def _coordinates(covariance: Tensor, whiten: bool, principal: bool) -> tuple[Tensor, Tensor]:
+    """Each problem's map (d, d) to the latents that it regresses, and the root that unwhitens."""
+    identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
+    axes = identity.repeat(len(covariance), 1, 1)
+    variances = covariance.diagonal(dim1=1, dim2=2)
+    floor = _ABSENT * variances[-1].clamp_min(_ABSENT * variances.max())
+    if principal:
+        axes[:-1] = eigh(covariance[:-1])[1].flip(-1)
+        covariance, floor = axes.mT @ covariance @ axes, floor.max() / 10
+    # Latents that are constant in a fold are zeroed, and a jitter does so for collinear ones.
+    variances = covariance.diagonal(dim1=1, dim2=2)
+    present = variances > floor
+    axes *= present[:, None]
+    if not whiten:
+        return axes, identity.expand_as(axes)
+    jitter = torch.where(present, 1e-10 * variances, 1e-100).diag_embed()
+    roots = torch.linalg.cholesky(covariance * _outer(present, present) + jitter, upper=True)
+    return axes @ torch.linalg.solve_triangular(roots, identity, upper=True), roots
+
+
+def _outer(left: Tensor, right: Tensor) -> Tensor:
+    return left[..., None] * right[:, None]
 
 
 def _is_partition(splits: Sequence[Split], n_rows: int) -> bool:

@@ -67,6 +67,7 @@ def select_covariates(
     penalty: float | str = "auto",
     refit: bool = True,
     whiten: bool = True,
+    principal: bool = False,
     verbose: bool | int = False,
 ) -> Selection:
     """Select the columns of standardised `x` (n, P) that go with `n_components` modes of `latents`.
@@ -74,10 +75,11 @@ def select_covariates(
     `latents` (n, d) need not be centred or white. Either may have a first axis of folds + 1: as
     prepared for each split, and last for all rows. `ranks` are the numbers of leading latents to
     try, all by default, each with one of `tapers` (see `taper_scale`). `membership`, `groups` and
-    `sites` are those of a `Study`.
+    `sites` are those of a `Study`. With `principal`, each fold turns the latents to its own
+    principal axes first.
     """
     moments = SplitMoments(x.double(), splits)
-    latent_moments = moments.with_latents(latents.double(), whiten)
+    latent_moments = moments.with_latents(latents.double(), whiten, principal)
     ranks = ranks or [latents.shape[-1]]
     paths = []
     with progress("Tuning the lasso", len(ranks), verbose) as advance:

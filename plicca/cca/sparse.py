@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from plicca.cca.base import CanonicalModel, LatentFit
 from plicca.cca.moments import taper_scale
@@ -18,8 +19,10 @@ from plicca.core.random import RandomState
 from plicca.core.settings import check_choice, check_number
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
+# A taper halves the variance of one of these components, and ends where a twentieth is left.
 _TAPER_MIDDLES = (4, 16, 48)
 _TAPER_REACH = 20
+_NARROW = 32
 
 
 class SparseCCA(CanonicalModel):
@@ -84,21 +87,20 @@ class SparseCCA(CanonicalModel):
 
     def _fit_latents(self, study: Study, splits: list[Split]) -> LatentFit:
         most = self._most_latents(study, splits)
-        variances, axes = principal_axes(study.whole.features, most, study.rng)
+        features = study.whole.features
+        # A fold that only recentres a narrow Y can redo the PCA from moments, with no new rows.
+        principal = (
+            study.confounds is None
+            and study.reducer is None
+            and features.shape[1] <= max(2 * most, _NARROW)
+        )
+        variances, axes = principal_axes(
+            features, features.shape[1] if principal else most, study.rng
+        )
         # One scale for all components keeps their relative variances, and drops Y's units.
         unit = variances[0].rsqrt()
-        latents = axes.new_zeros(len(splits) + 1, study.n_rows, len(variances))
-        torch.matmul(study.whole.features, axes * unit, out=latents[-1])
-        # Centring and scaling alone can be redone from moments, so one X then serves all folds.
-        shared = study.confounds is None and study.n_imputed == 0
-        x = study.whole.x if shared else study.whole.x.repeat(len(splits) + 1, 1, 1)
-        for number, (train, _) in enumerate(splits):
-            fold = study.prepare(train)
-            rows = torch.as_tensor(train, device=study.device)
-            _, own_axes = principal_axes(fold.features[rows], len(variances), study.rng)
-            latents[number, :, : own_axes.shape[1]] = fold.features @ (own_axes * unit)
-            if not shared:
-                x[number] = fold.x
+        scores, variances = features @ (axes * unit), variances[:most]
+        x, latents = _prepare_folds(study, splits, scores, None if principal else unit)
         ranks, tapers = zip(*self._reductions(variances), strict=True)
         selection = select_covariates(
             x,
@@ -113,6 +115,7 @@ class SparseCCA(CanonicalModel):
             penalty=self.penalty,
             refit=self.refit,
             whiten=self.whiten,
+            principal=principal,
             verbose=self.verbose,
         )
         rank, self.taper_ = selection.rank, selection.taper
@@ -120,7 +123,7 @@ class SparseCCA(CanonicalModel):
         whitening = taper_scale(variances, self.taper_) * variances.rsqrt()
         self._scale_ = whitening if self.whiten else unit.repeat(rank)
         return LatentFit(
-            latents[-1, :, :rank] * (self._scale_ / unit),
+            scores[:, :rank] * (self._scale_ / unit),
             selection.weights * (self._scale_ / unit),
             selection.held_out,
             selection.penalty,
@@ -164,3 +167,25 @@ class SparseCCA(CanonicalModel):
                     taper = shares[middle - 1]
                     pairs.append((sum(share > taper / _TAPER_REACH for share in shares), taper))
         return pairs
+
+
+def _prepare_folds(
+    study: Study, splits: list[Split], scores: Tensor, unit: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """X and the principal scores, stacked for each split and all rows where they differ.
+
+    `scores` are those of all rows, times `unit`. Without a `unit` they serve every fold.
+    """
+    # Centring and scaling alone can be redone from moments, so one X then serves all folds.
+    shared = study.confounds is None and study.n_imputed == 0
+    x = study.whole.x if shared else study.whole.x.repeat(len(splits) + 1, 1, 1)
+    latents = scores if unit is None else pad(scores[None], (0, 0, 0, 0, len(splits), 0))
+    for number, (train, _) in enumerate(splits):
+        fold = study.prepare(train)
+        if not shared:
+            x[number] = fold.x
+        if unit is not None:
+            rows = torch.as_tensor(train, device=study.device)
+            _, axes = principal_axes(fold.features[rows], scores.shape[1], study.rng)
+            latents[number, :, : axes.shape[1]] = fold.features @ (axes * unit)
+    return x, latents

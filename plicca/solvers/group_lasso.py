@@ -20,7 +20,8 @@ from plicca.solvers.shrinkage import group_norms, shrinkage_factor
 _RELAXATION = 1.6
 _STEPS_PER_CHECK = 4
 _FIRST_REBALANCE = 32
-_SMALLEST_WORKING_SET = 16
+_FEWEST_NEW_COLUMNS = 48
+_STEP = 1.0
 
 
 class PathPiece(NamedTuple):
@@ -103,30 +104,24 @@ def group_lasso_path(
     cross = cross.mT.contiguous()[:, None]
     weights, slopes = torch.zeros_like(cross), cross
     for levels in penalties.expand(n_problems, -1).split(stride, 1):
-        level = levels[:, :, None, None]
-        # Slopes shrink with the penalty, so few columns below it now can pass it in this piece.
-        priority = norm(slopes) / level[:, -1:] + norm(weights).sign()
+        level, shape = levels[:, :, None, None], (n_problems, levels.shape[1], n_targets, -1)
+        step = (_STEP * levels[:, -1] / top).clamp(1e-4, 1)
+        kept = norm(weights)[:, 0, 0] > 0
+        pull = (norm(slopes) / level[:, -1:])[:, 0, 0]
         while True:
-            index = _working_set(priority[:, 0, 0])
+            index = _working_set(kept, pull)
             gram, reach = design.restrict(index)
-            places = index[:, None, None].expand(-1, levels.shape[1], n_targets, -1)
+            places = index[:, None, None].expand(shape)
             local = _Restricted(gram, cross.gather(3, places[:, :1]), level, index, membership)
-            start = (
-                part.expand(-1, levels.shape[1], -1, -1).gather(3, places)
-                for part in (weights, slopes)
-            )
-            step = (levels[:, -1] / top).clamp(1e-4, 1)
-            solved, residuals = local.solve(*start, step, tolerance, max_steps)
-            slopes = cross - design.spread(solved.flatten(1, 2), reach).unflatten(
-                1, (-1, n_targets)
-            )
+            start = [part.expand(shape).gather(3, places) for part in (weights, slopes)]
+            solved, residuals = local.solve(start[0], start[1], step, tolerance, max_steps)
+            slopes = cross - design.spread(solved.flatten(1, 2), reach).view(shape)
             weights = torch.zeros_like(slopes).scatter_(3, places, solved)
-            priority = (norm(slopes) / level).amax(1, keepdim=True)
-            outside = priority[:, 0, 0].scatter(1, index, 0)
-            if index.shape[1] == n_columns or float(outside.max()) <= 1 + tolerance:
+            pull = (norm(slopes) / level).amax(1)[:, 0]
+            if not float(pull.scatter(1, index, 0).max()) > 1 + tolerance:
                 break
-            priority[:, 0, 0].scatter_(1, index, 2)
-            priority = norm.largest(priority)
+            # The set only grows within a piece, so this ends.
+            kept = torch.zeros_like(kept).scatter_(1, index, True)
         _warn_if_short(residuals, tolerance)
         yield PathPiece(levels, index, solved.mT, gram, residuals)
         weights, slopes = weights[:, -1:], slopes[:, -1:]
@@ -143,15 +138,6 @@ class _GroupNorm:
         if self.sizes is None:
             return values.square().sum(-2, keepdim=True).sqrt_()
         return group_norms(values.mT, self.membership).mT / self.sizes.sqrt()
-
-    def largest(self, values: Tensor) -> Tensor:
-        """The largest of `values` in each column's group."""
-        if self.membership is None:
-            return values
-        groups = self.membership.expand_as(values)
-        return (
-            torch.zeros_like(values).scatter_reduce_(-1, groups, values, "amax").gather(-1, groups)
-        )
 
 
 class _Restricted:
@@ -215,11 +201,14 @@ class _Restricted:
         return torch.bmm(values.flatten(1, 2), matrices).view(values.shape)
 
 
-def _working_set(priority: Tensor) -> Tensor:
-    """Each problem's columns (b, k) of priority above 1, padded to one length by the next best."""
-    wanted = int((priority > 1).sum(1).max())
-    size = min(max(wanted + wanted // 8, _SMALLEST_WORKING_SET), priority.shape[1])
-    return priority.topk(size, sorted=False).indices.sort().values
+def _working_set(kept: Tensor, pull: Tensor) -> Tensor:
+    """Columns (b, k): those `kept`, and those whose slope most exceeds the penalty (`pull` > 1).
+
+    The set at most doubles, since many slopes fall back once the first columns have entered.
+    """
+    n_kept, n_wanted = torch.stack([kept, kept | (pull > 1)]).sum(2).amax(1).tolist()
+    size = min(n_wanted + n_wanted // 8 + 8, 2 * n_kept + _FEWEST_NEW_COLUMNS, pull.shape[1])
+    return pull.masked_fill(kept, torch.inf).topk(size, sorted=False).indices.sort().values
 
 
 def _sizes(membership: Tensor, like: Tensor) -> Tensor:
