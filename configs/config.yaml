@@ -30,6 +30,10 @@ inference:
 traversal:
   steps: [-2, -1, 0, 1, 2]
 
+axes:
+  time: null
+  value: null
+
 # Hydra itself writes nothing into a run's folder, which is claimed only once the data are read.
 hydra:
   run:

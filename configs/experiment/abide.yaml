@@ -9,6 +9,8 @@ data:
   x_id: FILE_ID
   x_columns: [AGE_AT_SCAN, SEX, DX_GROUP, FIQ, VIQ, PIQ, func_mean_fd]
   y_exclude: ["*_MeanThickness_thickness"]
-  missing: [-9999, no_filename]
+  missing: [-9999]
 model:
   n_components: 3
+axes:
+  value: Thickness (mm)

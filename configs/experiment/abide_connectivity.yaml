@@ -11,7 +11,7 @@ data:
   x_id: FILE_ID
   y_id: file_id
   x_columns: [AGE_AT_SCAN, SEX, DX_GROUP, FIQ, VIQ, PIQ, func_mean_fd]
-  missing: [-9999, no_filename]
+  missing: [-9999]
 connectivity:
   enabled: true
   window: 58

@@ -9,3 +9,6 @@ data:
   y_id: idnum
   times: age
   value: spnbmd
+axes:
+  time: Age (years)
+  value: Density (g/cm²)

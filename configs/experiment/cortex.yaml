@@ -13,3 +13,5 @@ model:
   reducer: surface
 reducer:
   n_components: 1000
+axes:
+  value: Thickness (mm)

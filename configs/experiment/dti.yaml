@@ -10,9 +10,14 @@ data:
   key: rcst
   x_id: [ID, visit]
   y_id: [ID, visit]
-  x_columns: [case, sex, pasat, visit.time]
+  x_columns: [case, sex, pasat]
   groups: ID
   incomplete: keep
 model:
   n_components: 2
   manifold: euclidean
+inference:
+  n_resamples: 20
+axes:
+  time: Position along the tract
+  value: Fractional anisotropy

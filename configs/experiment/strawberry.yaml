@@ -9,3 +9,5 @@ data:
   labels: target
 model:
   n_cells: 39
+axes:
+  time: Wavenumber (1/cm)

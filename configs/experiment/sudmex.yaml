@@ -10,3 +10,5 @@ data:
   x_columns: [group, sex, age, educ_yr, years.begin, week.dose, tobc.day, tobc.totyears]
 model:
   n_components: 2
+axes:
+  value: Thickness

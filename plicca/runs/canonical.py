@@ -14,9 +14,12 @@ from plicca.runs import tables
 from plicca.runs.folder import STAGE_FOLDER
 from plicca.runs.inputs import SimulatedStudy, paired_study
 from plicca.runs.job import Job
-from plicca.runs.settings import MANIFOLDS, Settings, build_model
+from plicca.runs.settings import MANIFOLDS, Settings, build_model, is_neural
 
-_LINEAR_RESAMPLES = 200
+_RESAMPLES = 200
+# A linear fit to at most this many values of X and Y is quick enough to repeat unasked.
+_QUICK_VALUES = 2_000_000
+_COST_OF_A_FIRST_STAGE = 10
 
 
 def prepare(settings: Settings) -> tuple[Study, Any]:
@@ -35,7 +38,7 @@ def work(job: Job, study: Study, unfitted: Any) -> dict[str, Any]:
 
     # With these in place, an unfinished run's checkpoints can be drawn and applied.
     study.layout.save(job.path)
-    scene = Scene.of(study)
+    scene = Scene.of(study, job.settings["axes"])
     scene.save(job.path)
 
     model = job.fitted(unfitted, fit)
@@ -64,13 +67,18 @@ def work(job: Job, study: Study, unfitted: Any) -> dict[str, Any]:
     return metrics
 
 
-def _is_neural(model: Any) -> bool:
-    return hasattr(model, "checkpoint_dir")
+def _default_resamples(settings: Settings, study: Study, model: Any) -> int:
+    """Each resample costs a fit, and a few give poor intervals; so it is many, or none."""
+    if is_neural(settings["model"]):
+        return 0
+    plain = model.get_params(deep=False).get("reducer", "its own") is None
+    size = np.size(study.x) + study.y.size * (1 if plain else _COST_OF_A_FIRST_STAGE)
+    return _RESAMPLES if size <= _QUICK_VALUES and not np.isnan(study.y).any() else 0
 
 
 def _linear_model(model: Any, settings: Settings) -> Any:
     """The linear model with which a neural one is compared."""
-    if not (_is_neural(model) and settings["inference"]["linear_reference"]):
+    if not (is_neural(settings["model"]) and settings["inference"]["linear_reference"]):
         return None
     names = ("n_components", "cv", "harmonize", "device", "random_state")
     shared = {name: getattr(model, name) for name in names}
@@ -103,7 +111,7 @@ def _infer(job: Job, study: Study, model: Any) -> dict[str, Any]:
     }
     n_resamples = asked["n_resamples"]
     if n_resamples == "auto":
-        n_resamples = 0 if _is_neural(model) else _LINEAR_RESAMPLES
+        n_resamples = _default_resamples(job.settings, study, model)
     found = {}
     if asked["n_permutations"]:
         found["test"] = stage(

@@ -34,7 +34,7 @@ OUTPUTS = (
     CONFIG_FILE,
 )
 # These change where and how a run works, and not what it finds.
-_INCIDENTAL = {"out", "title", "device", "verbose", "n_jobs", "scratch"}
+_INCIDENTAL = {"out", "title", "axes", "device", "verbose", "n_jobs", "n_processes", "scratch"}
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -49,7 +49,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def essential(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings on which the results depend, by their dotted keys."""
     flat = flatten(settings)
-    return {key: flat[key] for key in flat if key.rpartition(".")[2] not in _INCIDENTAL}
+    return {key: flat[key] for key in flat if _INCIDENTAL.isdisjoint(key.split("."))}
 
 
 def write_text(path: Path, text: str) -> None:

@@ -56,8 +56,9 @@ def work(job: Job, data: CurveData, unfitted: Any) -> dict[str, Any]:
         table = pd.DataFrame(model.strength_, nodes, nodes)
         write_table(table, job.path / "maps" / f"strength{ending}.csv", index=True)
     side_by_side = {name: models[name] for name in shown}
-    _draw(job.path / "figures", side_by_side)
-    job.write_report(GraphResults(side_by_side, sizes={name: sizes[name] for name in shown}), data)
+    axis = job.settings["axes"]["time"] or "Time"
+    _draw(job.path / "figures", side_by_side, axis)
+    job.write_report(GraphResults(side_by_side, sizes=sizes, axis_label=axis), data)
     graphs = [
         {
             "graph": name,
@@ -95,7 +96,7 @@ def _figures(model: Any) -> dict[str, Any]:
     }
 
 
-def _draw(folder: Path, models: dict[str, Any]) -> None:
+def _draw(folder: Path, models: dict[str, Any], axis: str) -> None:
     from plicca.plots import graphs, style
     from plicca.runs.pictures import picture
 
@@ -104,5 +105,5 @@ def _draw(folder: Path, models: dict[str, Any]) -> None:
     with picture(folder / "strengths.png", (5.6 * len(models), 8)) as figure:
         grid = figure.subplots(2, len(models), squeeze=False, height_ratios=[3, 2])
         for (name, model), (above, below) in zip(models.items(), grid.T, strict=True):
-            style.set_title(graphs.plot_strengths(model, above), name)
+            style.set_title(graphs.plot_strengths(model, above, label=axis), name)
             graphs.plot_log_norms(model, below)

@@ -12,10 +12,9 @@ import plicca
 from plicca.core.errors import InputError
 from plicca.core.settings import check_choice, check_number
 from plicca.io import CurveData, DataSettings, Layout, Study, read_curves, read_study
-from plicca.runs.settings import Settings, arguments
+from plicca.runs.settings import Settings, arguments, wants_connectivity
 
 SIMULATIONS = ("rings", "cortex", "spd_curves")
-_NO_CONNECTIVITY = {"enabled": False}
 _BYTES_AT_ONCE = 2**26
 # What the readers say about the data, as opposed to the data.
 _REMARKS = ("layout", "dropped", "notes")
@@ -41,7 +40,7 @@ def paired_study(settings: Settings) -> Study:
 def curve_data(settings: Settings, unused: tuple[str, ...] = ()) -> CurveData:
     """The curves of a model that has no covariates, and so no use for some `data` keys."""
     model = settings["model"]["_target_"].rpartition(".")[2]
-    if settings["simulation"]["name"] is not None or settings["connectivity"] != _NO_CONNECTIVITY:
+    if settings["simulation"]["name"] is not None or wants_connectivity(settings["connectivity"]):
         raise InputError(f"simulation and connectivity are for canonical models, not for {model}.")
     for key in ("confounds", "blocks", *unused):
         if settings["data"][key]:
@@ -60,8 +59,8 @@ def _require_files(settings: Settings, *keys: str) -> None:
 
 
 def with_connectivity(study: Study, given: Settings, device: str) -> Study:
-    """`study` with its time series turned into matrices, if any `connectivity` key asks for it."""
-    if study.y is None or given == _NO_CONNECTIVITY:
+    """`study` with its time series turned into matrices, if the `given` settings ask for it."""
+    if study.y is None or not wants_connectivity(given):
         if isinstance(study.y, list):
             raise InputError(
                 "The subjects' series in data.y differ in length; give connectivity.enabled=true "

@@ -15,7 +15,17 @@ from plicca.core.errors import InputError, suggestion
 # Their keys are the arguments of a class or function, and are checked against its signature.
 OPEN_SECTIONS = ("model.", "data.", "simulation.", "connectivity.", "reducer.")
 # Their values stay text, also where they look like 1e3 or hold a backslash.
-_PATHS = {"out", "title", "data.x", "data.y", "data.mask", "data.mesh", "data.scratch"}
+_TEXTS = {
+    "out",
+    "title",
+    "axes.time",
+    "axes.value",
+    "data.x",
+    "data.y",
+    "data.mask",
+    "data.mesh",
+    "data.scratch",
+}
 _ASSIGNMENT = re.compile(r"(\+{0,2})([\w.@/]+)=(.*)", re.DOTALL)
 _LIST_ITEM = re.compile(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""")
 
@@ -34,7 +44,7 @@ def for_hydra(argument: str, sweeping: bool = False) -> str:
     prefix, key, value = match.groups()
     if key.startswith(OPEN_SECTIONS):
         prefix = "++"
-    return f"{prefix}{key}={_quoted(value, key in _PATHS, sweeping and key != 'out')}"
+    return f"{prefix}{key}={_quoted(value, key in _TEXTS, sweeping and key != 'out')}"
 
 
 def parse(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,13 @@ class Scene:
     affine: np.ndarray | None = None
     vertices: np.ndarray | None = None
     faces: np.ndarray | None = None
+    labels: np.ndarray | None = None  # of the axes of time and of value; empty for the default
 
     @classmethod
-    def of(cls, study: Study) -> "Scene":
+    def of(cls, study: Study, axes: dict[str, str | None]) -> "Scene":
         """The scene of a study's Y."""
         scene = cls(None if study.y_names is None else np.array(study.y_names, str), study.times)
+        scene.labels = np.array([axes["time"] or "", axes["value"] or ""], str)
         spaces = study.layout.spaces
         if study.mesh is not None:
             scene.vertices, scene.faces = study.mesh
@@ -41,9 +43,8 @@ class Scene:
     def save(self, folder: Path) -> None:
         """Write the scene into a run's folder."""
         known = {name: value for name, value in vars(self).items() if value is not None}
-        if known:
-            with atomic(folder / SCENE_FILE) as partial:
-                np.savez_compressed(partial, **known)
+        with atomic(folder / SCENE_FILE) as partial:
+            np.savez_compressed(partial, **known)
 
     @classmethod
     def load(cls, folder: Path) -> "Scene":
@@ -57,9 +58,17 @@ class Scene:
         """The view for this Y."""
         mesh = None if self.faces is None else (self.vertices, self.faces)
         names = None if self.names is None else self.names.tolist()
-        return plots.choose_view(
-            model, names=names, times=self.times, mask=self.mask, affine=self.affine, mesh=mesh
+        time, value = ("", "") if self.labels is None else self.labels.tolist()
+        view = plots.choose_view(
+            model,
+            names=names,
+            times=self.times,
+            mask=self.mask,
+            affine=self.affine,
+            mesh=mesh,
+            label=value or None,
         )
+        return replace(view, along=time) if time and isinstance(view, plots.CurveView) else view
 
 
 @contextmanager
@@ -85,6 +94,7 @@ def write_figures(folder: Path, results: Any, steps: list[float]) -> None:
     with picture(folder / "weights.png", (5.5, 3 * model.n_components_)) as figure:
         for mode, ax in enumerate(figure.subplots(model.n_components_, squeeze=False)[:, 0]):
             plots.x_weights(model, mode, bootstrap=results.bootstrap, ax=ax)
+            ax.set_title(f"Mode {mode + 1}")
 
 
 def write_maps(folder: Path, results: Any, layout: Layout, steps: list[float]) -> None:

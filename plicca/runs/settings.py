@@ -14,7 +14,16 @@ from plicca.io import DataSettings
 
 Settings = dict[str, Any]
 MANIFOLDS = ("spd", "sphere", "euclidean")
-_SECTIONS = ("model", "data", "simulation", "connectivity", "reducer", "inference", "traversal")
+_SECTIONS = (
+    "model",
+    "data",
+    "simulation",
+    "connectivity",
+    "reducer",
+    "inference",
+    "traversal",
+    "axes",
+)
 
 
 def arguments(
@@ -48,8 +57,25 @@ def completed(settings: Settings) -> Settings:
     resolve_device(given["device"])
     target = settings["model"]["_target_"]
     model = {"_target_": target, **arguments(get_class(target), "model", given, ["_target_"])}
+    if (
+        is_neural(model)
+        and model["reducer"] is None
+        and wants_connectivity(settings["connectivity"])
+    ):
+        # Without it, what a network decodes would not be a valid connectivity matrix.
+        model["reducer"] = "spd"
     data = arguments(DataSettings, "data", {**vars(DataSettings()), **settings["data"]})
     return {**settings, "model": model, "data": data}
+
+
+def is_neural(model_arguments: Mapping[str, Any]) -> bool:
+    """Whether these are the arguments of a model that trains networks."""
+    return "checkpoint_dir" in model_arguments
+
+
+def wants_connectivity(section: Mapping[str, Any]) -> bool:
+    """Whether Y is time series to be turned into matrices, as any `connectivity` key says."""
+    return bool(section["enabled"]) or len(section) > 1
 
 
 def build_model(settings: Settings, study: Any = None) -> Any:

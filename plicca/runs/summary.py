@@ -14,9 +14,9 @@ def say(text: str) -> None:
     print(text, flush=True)
 
 
-def print_table(table: pd.DataFrame) -> None:
-    """Print `table` with three decimals, and blanks for what was not computed."""
-    say(table.to_string(index=False, na_rep="", float_format=lambda value: f"{value:.3f}"))
+def print_table(table: pd.DataFrame, style: str = ".3f") -> None:
+    """Print `table` with its numbers in `style`, and blanks for what was not computed."""
+    say(table.to_string(index=False, na_rep="", float_format=lambda value: format(value, style)))
 
 
 def print_summary(metrics: Mapping[str, Any], folder: Path) -> None:
@@ -26,7 +26,7 @@ def print_summary(metrics: Mapping[str, Any], folder: Path) -> None:
     if "cv_intervals" in metrics:
         _print_modes(metrics)
     elif "graphs" in metrics:
-        print_table(pd.DataFrame(metrics["graphs"]).rename(columns=_spaced))
+        print_table(pd.DataFrame(metrics["graphs"]).rename(columns=_spaced), ".3g")
     else:
         figures = {key: value for key, value in metrics.items() if isinstance(value, float)}
         for key, value in figures.items():
@@ -78,8 +78,10 @@ def _print_variables(metrics: Mapping[str, Any]) -> None:
         print_table(pd.DataFrame(rows[:_MOST_VARIABLES]))
     if frequency:
         ranked = sorted(frequency, key=frequency.get, reverse=True)
-        shares = _some([f"{name} {frequency[name]:.0%}" for name in ranked])
+        shares = _some([f"{name} {frequency[name]:.0%}" for name in ranked if frequency[name]])
         say(f"Selection frequency in {metrics['n_resamples']} resamples: {shares}")
+    else:
+        say("For selection frequencies, give inference.n_resamples=100; each resample costs a fit.")
 
 
 def _some(items: list[str]) -> str:
