@@ -119,6 +119,12 @@ class Curves:
             self, subject=self.subject[visits], time=self.time[visits], value=self.value[visits]
         )
 
+    def at_most(self, n_visits: int) -> "Curves":
+        """The same subjects, each with up to `n_visits` of their visits, evenly spread."""
+        counts = self.counts()
+        rank = np.arange(len(self.time)) - (counts.cumsum() - counts)[self.subject]
+        return self.keep(rank * n_visits % counts[self.subject] < n_visits)
+
 
 def _column(values: Any, name: str) -> Tensor:
     column = as_tensor(values, name, _HOST)

@@ -5,6 +5,7 @@ paired with each point.
 """
 
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,7 @@ def given_domain(intervals: Any, grid: np.ndarray) -> np.ndarray:
     if len(breaks):
         raise InputError(
             f"No interval of domain connects the times {grid[breaks[0] - 1]:g} and "
-            f"{grid[breaks[0]]:g}; make the intervals overlap and cover {grid[0]:g} to {grid[-1]:g}."
+            f"{grid[breaks[0]]:g}; give overlapping ones from {grid[0]:g} to {grid[-1]:g}."
         )
     return first
 
@@ -146,7 +147,7 @@ def with_fewer_teeth(first: np.ndarray) -> np.ndarray:
     """A domain within this one, whose intervals each advance by a sixteenth of their length."""
     intervals = intervals_of(first)
     kept = intervals[:1]
-    for (start, stop), (following, _) in zip(intervals[1:-1], intervals[2:], strict=True):
+    for (start, stop), (following, _) in pairwise(intervals[1:]):
         length = kept[-1][1] - kept[-1][0]
         if 16 * (start - kept[-1][0]) >= length or 2 * (kept[-1][1] - following) < length:
             kept.append((start, stop))

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -15,7 +14,7 @@ from plicca.completion.batches import Batch, make_batches
 from plicca.completion.curves import Curves
 from plicca.completion.fitting import Estimate, Units, by_shrinkage, by_truncation
 from plicca.completion.likelihood import conditional_mean, conditional_variance, invert
-from plicca.completion.shrunken import LEVELS
+from plicca.completion.shrunken import STAGES
 from plicca.completion.truncated import check_amount, count_components
 from plicca.core.arrays import as_numpy, as_tensor, like, require_finite
 from plicca.core.device import Device
@@ -48,12 +47,12 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         domain: "auto", or the (start, stop) intervals of time within which to trust the data.
         min_subjects: how many subjects put a pair of times in the automatic domain.
         center: False takes the mean to be zero.
-        cv: folds of subjects for "shrunken": a number, a splitter or a list of splits.
+        cv: folds of subjects: a number, a splitter or a list of splits.
         partial: for "truncated", "pairwise" moments, local linear "smooth", or "reflected" for
             rough paths. "auto" is pairwise for dense fragments and smooth for others.
         rank: for "truncated", the eigenvalues kept at each overlap: a share of the variance, a
             number, or a list with one for each overlap.
-        bandwidth: of the smoothers, in units of time; a tenth of the grid's length by default.
+        bandwidth: for "truncated", the smoother's, in units of time; "auto" cross-validates it.
 
     Attributes:
         grid_, mean_: (p,).
@@ -79,7 +78,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         cv: Any = 5,
         partial: str = "auto",
         rank: Any = 0.95,
-        bandwidth: float | None = None,
+        bandwidth: float | str = "auto",
         device: Device = "auto",
         random_state: RandomState = None,
         verbose: bool = False,
@@ -113,13 +112,13 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         )
         units = Units.of(visits, ascending, self.center)
         if self.method == "shrunken":
-            with progress("Completing the covariance", LEVELS + 2, self.verbose) as advance:
+            with progress("Completing the covariance", STAGES, self.verbose) as advance:
                 found = by_shrinkage(
                     visits, units, first, self.min_subjects, self.cv, rng, self._device, advance
                 )
             self.shrinkage_ = found.tuning
         else:
-            settings = (self.min_subjects, self.partial, self.bandwidth, self.rank)
+            settings = (self.min_subjects, self.partial, self.bandwidth, self.rank, self.cv, rng)
             found = by_truncation(visits, units, first, *settings, self._device)
             self.ranks_ = found.tuning
         self._keep(found, grid)
@@ -208,7 +207,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         check_choice("partial", self.partial, ["auto", "pairwise", "smooth", "reflected"])
         check_choice("center", self.center, [True, False])
         check_number("min_subjects", self.min_subjects, minimum=1, integer=True)
-        check_number("bandwidth", self.bandwidth, minimum=1e-300, also=[None])
+        check_number("bandwidth", self.bandwidth, minimum=1e-300, also=["auto"])
         if isinstance(self.domain, str):
             check_choice("domain", self.domain, ["auto"])
         if self.n_components is not None:
@@ -216,7 +215,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         for amount in self.rank if np.ndim(self.rank) else [self.rank]:
             check_amount("rank", amount)
         if self.method == "shrunken":
-            for name, default in (("partial", "auto"), ("rank", 0.95), ("bandwidth", None)):
+            for name, default in (("partial", "auto"), ("rank", 0.95), ("bandwidth", "auto")):
                 if not np.array_equal(np.array(getattr(self, name)), np.array(default)):
                     raise InputError(f"{name} is a setting of method='truncated'; pass that too.")
 

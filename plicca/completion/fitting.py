@@ -17,11 +17,13 @@ from plicca.completion.patterns import Pattern
 from plicca.completion.shrunken import fit_shrunken
 from plicca.completion.truncated import complete_truncated
 from plicca.core.errors import InputError
+from plicca.core.folds import make_splits
 from plicca.core.grids import quadrature_weights
 from plicca.core.spectral import spectral, symmetrize
 
 # So many equal values at one time, and no other, show that the curves are pinned there.
 _PINNED_VISITS = 20
+_ALWAYS_KEPT = 128
 
 
 @dataclass
@@ -97,8 +99,9 @@ def by_shrinkage(
     changes = np.diff([curves.subject, curves.time, curves.value]).any(0)
     curves = curves.keep(np.r_[True, changes])
     levels, at_pinned = _pinned(curves, grid, bool(units.spread))
-    curves = curves.keep(~at_pinned)
-    models, weight = fit_shrunken(curves, grid, units.spread, cv, rng, device, advance)
+    # Past two visits for each grid point, more cost much and tell little about the covariance.
+    curves = curves.keep(~at_pinned).at_most(max(_ALWAYS_KEPT, 2 * len(grid)))
+    models, share = fit_shrunken(curves, grid, units.spread, cv, rng, device, advance)
     definite = symmetrize(
         spectral(models.covariance[0], lambda values: values.clamp_min(FLOOR / 100))
     )
@@ -106,7 +109,6 @@ def by_shrinkage(
     varies = pinned.isnan()[:, None] & pinned.isnan()
     covariance = symmetrize(fill(definite, Pattern(first))) * varies
     mean, noise = torch.where(pinned.isnan(), models.mean[0], pinned), models.noise[0]
-    share = 1 / (1 + np.count_nonzero(curves.counts()) / weight)
     doubt = symmetrize(models.doubt[0]) * varies
     return units.restore(Estimate(mean, covariance, noise, first, covariance, noise, doubt, share))
 
@@ -130,8 +132,10 @@ def by_truncation(
     first: np.ndarray | None,
     min_subjects: int,
     partial: str,
-    bandwidth: float | None,
+    bandwidth: Any,
     rank: Any,
+    cv: Any,
+    rng: np.random.Generator,
     device: torch.device,
 ) -> Estimate:
     """The estimate of Waghmare (2023): moments on the domain, and truncated inverses off it."""
@@ -147,7 +151,7 @@ def by_truncation(
     if first is None:
         support = together if partial == "pairwise" else spanning
         first = domain.with_fewer_teeth(domain.supported_domain(support, min_subjects))
-    width = 0.1 if bandwidth is None else bandwidth / np.ptp(units.times)
+    width = 0.1 if bandwidth == "auto" else bandwidth / np.ptp(units.times)
     if not units.spread:
         mean = torch.zeros_like(grid)
     elif partial == "pairwise":
@@ -158,8 +162,11 @@ def by_truncation(
         _require_pairs(together, first, units.times)
         known, noise = moments.pairwise_covariance(binned.centred(mean), grid)
     else:
-        reflected = partial == "reflected"
-        known, noise = moments.smooth_covariance(binned.centred(mean), grid, width, reflected)
+        reflected, residuals = partial == "reflected", binned.centred(mean)
+        if bandwidth == "auto":
+            splits = make_splits(cv, len(curves), None, rng)
+            width = moments.choose_bandwidth(residuals, grid, reflected, splits)
+        known, noise = moments.smooth_covariance(residuals, grid, width, reflected)
     covariance, ranks = complete_truncated(known, first, quadrature_weights(grid), rank)
     definite = spectral(covariance, lambda values: values.clamp_min(0))
     # Predictions cannot be surer than the estimate is close to being a covariance.

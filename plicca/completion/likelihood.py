@@ -68,9 +68,9 @@ class Sums:
         precision = basis.mT @ self.information @ basis
         precision.diagonal(dim1=-2, dim2=-1).add_(1)
         factor = torch.linalg.cholesky_ex(precision).L
-        identity = torch.eye(basis.shape[1], dtype=basis.dtype, device=basis.device)
+        identity = torch.eye(basis.shape[-1], dtype=basis.dtype, device=basis.device)
         root = torch.linalg.solve_triangular(factor, identity, upper=False)
-        weights = root.mT @ (root @ (self.projection @ basis)[..., None])
+        weights = root.mT @ (root @ (basis.mT @ self.projection[..., None]))
         log_det = 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         return weights[..., 0], root.mT @ root, log_det
 

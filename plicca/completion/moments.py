@@ -11,10 +11,11 @@ from torch import Tensor
 
 from plicca.completion.batches import positions
 from plicca.completion.curves import Curves
-from plicca.core.spectral import symmetrize
+from plicca.core.folds import Split
 
 # Keeps a local fit's slopes finite where all of its data lie on one line.
 _SLOPE_RIDGE = 1e-6
+_BANDWIDTHS = (0.03, 0.05, 0.07, 0.1, 0.15, 0.25, 0.5, 1.0)
 
 
 @dataclass
@@ -88,24 +89,47 @@ def smooth_covariance(
     `reflected` fits one triangle and mirrors it, which keeps the ridge that rough paths have
     along the diagonal. The noise is the mean excess of squares over the fit.
     """
-    counts, products = residuals.pairs()
-    if reflected:
-        counts, products = (x.triu() - torch.diag(x.diagonal()) / 2 for x in (counts, products))
-    kernels = _kernels(grid, bandwidth)
-    powers = [(0, 0), (1, 0), (0, 1)]
-    rows = [
-        torch.stack([kernels[a + c] @ counts @ kernels[b + d].T for c, d in powers], -1)
-        for a, b in powers
-    ]
-    mass = rows[0][..., :1]
-    normal = torch.stack(rows, -2) / mass[..., None]
-    normal.diagonal(dim1=-2, dim2=-1)[..., 1:] += _SLOPE_RIDGE
-    right = torch.stack([kernels[a] @ products @ kernels[b].T for a, b in powers], -1) / mass
-    fit = torch.linalg.solve_ex(normal, right[..., None]).result[..., 0, 0]
-    covariance = fit.triu() + fit.triu(1).T if reflected else symmetrize(fit)
+    covariance = _smooth_surface(*residuals.pairs(), grid, bandwidth, reflected)
     visits = residuals.counts.sum(0)
     noise = (residuals.squares.sum() - visits @ covariance.diagonal()) / visits.sum()
     return covariance, noise.clamp_min(0)
+
+
+def choose_bandwidth(
+    residuals: Binned, grid: Tensor, reflected: bool, splits: list[Split]
+) -> float:
+    """The bandwidth whose fit is nearest to the products of held-out subjects."""
+
+    def pairs(part: int) -> tuple[Tensor, Tensor]:
+        folds = [Binned(*(x[split[part]] for x in vars(residuals).values())) for split in splits]
+        counts, products = zip(*(fold.pairs() for fold in folds), strict=True)
+        return torch.stack(counts), torch.stack(products)
+
+    training, (counts, products) = pairs(0), pairs(1)
+    fits = (_smooth_surface(*training, grid, width, reflected) for width in _BANDWIDTHS)
+    losses = torch.stack([(fit * (counts * fit - 2 * products)).nansum() for fit in fits])
+    return _BANDWIDTHS[int(losses.argmin())]
+
+
+def _smooth_surface(
+    counts: Tensor, products: Tensor, grid: Tensor, bandwidth: float, reflected: bool
+) -> Tensor:
+    """(..., p, p) at each pair of times, the height of the plane that fits the products nearby."""
+    if reflected:
+        counts, products = ((x.triu() + x.triu(1)) / 2 for x in (counts, products))
+    kernels = _kernels(grid, bandwidth)
+    mass = kernels[0] @ counts @ kernels[0].T
+
+    def average(values: Tensor, row_power: int, column_power: int) -> Tensor:
+        return kernels[row_power] @ values @ kernels[column_power].T / mass
+
+    s, t, z = average(counts, 1, 0), average(counts, 0, 1), average(products, 0, 0)
+    ss = average(counts, 2, 0) - s * s + _SLOPE_RIDGE
+    tt = average(counts, 0, 2) - t * t + _SLOPE_RIDGE
+    st = average(counts, 1, 1) - s * t
+    sz, tz = average(products, 1, 0) - s * z, average(products, 0, 1) - t * z
+    fit = z - (s * (tt * sz - st * tz) + t * (ss * tz - st * sz)) / (ss * tt - st * st)
+    return fit.triu() + fit.triu(1).mT
 
 
 def _kernels(grid: Tensor, bandwidth: float) -> Tensor:

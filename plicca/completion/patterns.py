@@ -70,7 +70,7 @@ def find_pattern(known: np.ndarray) -> Pattern:
     if not np.array_equal(known, known.T):
         row, column = np.argwhere(known & ~known.T)[0]
         raise InputError(
-            f"partial gives entry ({row}, {column}) but not ({column}, {row}); give both or neither."
+            f"partial gives entry ({row}, {column}) but not ({column}, {row}); give both."
         )
     order = _most_linked_first(known)
     return Pattern(order=order, tree=_junction_steps(known[order][:, order], order))

@@ -33,7 +33,7 @@ _PARAMETERS = {
     "mean_decay": (1.0, 0.5, 0.0, 2.5),
 }
 _AMPLITUDE = (0.0, 1.0, -7.0, 3.0)
-_AMPLITUDE_BEND = 0.3
+_TABLE = np.array([*_PARAMETERS.values(), *[_AMPLITUDE] * (_DEGREE + 1)])
 _MOST_STEPS = 60
 
 
@@ -98,23 +98,32 @@ def fit_target(batches: list[Batch], n_subjects: int, family: Family) -> Tensor:
     Any member of the family is a valid target, and cross-validation decides how far to trust it,
     so the search has a fixed budget and need not converge.
     """
-    table = np.array([*_PARAMETERS.values(), *[_AMPLITUDE] * (_DEGREE + 1)])
-    centre, deviation = table[:, 0], table[:, 1]
-    bends = np.diff(np.eye(len(table))[len(_PARAMETERS) :], 2, axis=0) / _AMPLITUDE_BEND
-    prior = np.diag(deviation**-2) + bends.T @ bends
     training = family.grid.new_ones(1, n_subjects + 1)
     training[:, -1] = 0
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         deviance, gradient = _deviance(family.grid.new_tensor(point), batches, training, family)
-        pull = prior @ (point - centre)
-        return (deviance + pull @ (point - centre)) / n_subjects, (gradient + 2 * pull) / n_subjects
+        penalty, pull = _penalty(point)
+        return (deviance + penalty) / n_subjects, (gradient + pull) / n_subjects
 
     options = {"maxiter": _MOST_STEPS, "maxcor": 30, "ftol": 1e-6}
     found = minimize(
-        objective, centre, jac=True, method="L-BFGS-B", bounds=table[:, 2:], options=options
+        objective, _TABLE[:, 0], jac=True, method="L-BFGS-B", bounds=_TABLE[:, 2:], options=options
     )
     return family.grid.new_tensor(found.x)
+
+
+def _penalty(point: np.ndarray) -> tuple[float, np.ndarray]:
+    """−2 log prior density and its gradient.
+
+    The amplitude's steps have a narrow prior with heavy tails, so it is flat unless data insist.
+    """
+    amplitude = np.eye(len(point))[len(_PARAMETERS) :]
+    normal = np.r_[np.diag(1 / _TABLE[:, 1]), np.diff(amplitude, 2, axis=0) / 0.3]
+    heavy = np.diff(amplitude, axis=0) / 0.05
+    scores, steps = normal @ (point - _TABLE[:, 0]), heavy @ point
+    penalty = scores @ scores + 4 * np.log1p(steps @ steps)
+    return penalty, 2 * scores @ normal + 8 * steps @ heavy / (1 + steps @ steps)
 
 
 def _deviance(
