@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.errors import InputError
 from plicca.core.settings import check_choice, check_number
@@ -17,7 +18,7 @@ _MOST_POINTS = 18
 _HISTORY_LABELS = {
     "loss": "Training loss",
     "score": "Sum of held-out correlations",
-    "reconstruction": "Held-out reconstruction error",
+    "reconstruction": "Held-out error of Y",
 }
 _SETTING_LABELS = {
     "n_latents": "Number of latents",
@@ -48,6 +49,7 @@ def correlations(model: Any, *, linear: Any = None, ax: Axes | None = None) -> A
 
     `linear` is another fitted model, whose held-out correlations are set beside them.
     """
+    check_is_fitted(model)
     ax = style.one_axes(ax)
     modes = np.arange(1, model.n_components_ + 1)
     ax.axhline(0, color=style.GREY, linewidth=0.8)
@@ -80,6 +82,7 @@ def tuning(model: Any, setting: str | None = None, *, ax: Axes | None = None) ->
 
     The best of these scores flatters the model; report `cv_correlations_`.
     """
+    check_is_fitted(model)
     ax = style.one_axes(ax)
     setting = setting or next(iter(tuned_settings(model)), None)
     if setting is None:
@@ -87,7 +90,7 @@ def tuning(model: Any, setting: str | None = None, *, ax: Axes | None = None) ->
         return style.say(ax, "No setting was tuned.")
     check_choice("setting", setting, [name for name in model.tuning_ if name != "score"])
     tried, score = np.asarray(model.tuning_[setting]), as_array(model.tuning_["score"])
-    known = np.isfinite(score) & pd.notna(tried)
+    known = np.isfinite(score) & (np.isfinite(tried) if tried.dtype.kind == "f" else True)
     tried, score = tried[known], score[known]
     numeric = tried.dtype.kind in "iuf"
     values, which = np.unique(tried, return_inverse=True)
@@ -105,7 +108,7 @@ def tuning(model: Any, setting: str | None = None, *, ax: Axes | None = None) ->
     if not numeric:
         names = [style.short(value, 16) for value in values]
         ax.set_xticks(range(len(names)), names, **style.AS_TEXT)
-    elif chosen is not None:
+    elif chosen is not None and np.isfinite(chosen):
         ax.axvline(chosen, color=style.ORANGE, linewidth=1.2, linestyle="--", label="Chosen")
     if numeric:
         _scale_for(ax, values)
@@ -146,7 +149,7 @@ def learning_curve(curve: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(curve.sizes, mean, marker=marker, ms=4, color=colour, label=f"Mode {mode + 1}")
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     style.label_axes(ax, "Training rows", "Held-out correlation (± 1 SE)", grid="y")
-    style.legend_above(ax)
+    style.legend_above(ax, 4)
     return ax
 
 

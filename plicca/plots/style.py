@@ -125,10 +125,15 @@ def say(ax: Axes, message: str) -> Axes:
     return ax
 
 
-def legend_above(ax: Axes) -> None:
+def legend_above(ax: Axes, columns: int = 3) -> None:
     """A legend in a row over the chart, where it hides nothing."""
     ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=8, frameon=False, borderpad=0
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        fontsize=8,
+        frameon=False,
+        borderpad=0,
     )
 
 

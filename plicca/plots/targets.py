@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from plicca.cca.tables import align_columns, align_rows
+from plicca.core.settings import check_number
 from plicca.plots import style
 from plicca.plots.choice import choose_view, mean_target
 from plicca.plots.style import as_array
@@ -52,7 +53,7 @@ def y_loadings(
         shown = loadings if bootstrap is None else bootstrap.y_loadings_thresholded[..., mode]
         draw_series([ax], view, shown[None], view.scale(loadings[None], signed=True), label)
         return ax
-    interval = np.moveaxis(bootstrap.y_loadings_interval[..., mode, :], -1, 0)
+    interval = np.moveaxis(np.atleast_2d(bootstrap.y_loadings_interval[..., mode, :]), -1, 0)
     scale = view.scale(np.stack([loadings, *interval]), signed=True)
     view.prepare(ax, loadings, scale, label)
     view.band(ax, *interval)
@@ -77,11 +78,13 @@ def reconstructions(
     two rows of axes, and other charts one. What is rebuilt stands at average confounds.
     """
     view = view or choose_view(model)
+    for row in rows if len(rows) else [None]:
+        check_number("rows", row, minimum=-len(y), maximum=len(y) - 1, integer=True)
     y, confounds = (_take(part, rows) for part in align_rows(y=y, confounds=confounds))
-    rebuilt = as_array(model.decode(model.encode(y, confounds)))
+    mean = mean_target(model)
+    rebuilt = as_array(model.decode(model.encode(y, confounds))).reshape(-1, *mean.shape)
     names = None if model.y_names_ is None else list(model.y_names_)
     observed = as_array(align_columns(y, names, "y")).reshape(rebuilt.shape)
-    mean = mean_target(model)
     grid = style.axes_grid(axes, *reconstruction_layout(view, mean, len(rows)))
     if view.is_chart:
         for column, seen, made, row in zip(grid.T, observed, rebuilt, rows, strict=True):

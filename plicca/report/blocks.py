@@ -26,7 +26,7 @@ class Text:
 
 @dataclass
 class Table:
-    """Rows of text. A `folded` table opens on a click; `words` are the columns set flush left."""
+    """Rows of text. Long or `folded` tables open on a click; the columns `words` are flush left."""
 
     kind: ClassVar[str] = "table"
     caption: str

@@ -200,7 +200,10 @@ def _tuning(results: CanonicalResults) -> Section:
         blocks = [Picture.of(_panels(plots.tuning, model, settings), "Tuning", caption, "tuning")]
     if hasattr(model, "history_"):
         quantities = [name for name in model.history_ if name != "step"]
-        caption = "These curves chose when to stop, so their best values are optimistic."
+        caption = (
+            "Training at the chosen settings. The held-out curves decided when to stop, so their "
+            "best values are optimistic."
+        )
         figure = _panels(plots.training, model, quantities)
         blocks.append(Picture.of(figure, "Training", caption, "tuning"))
     if results.learning_curve is None:

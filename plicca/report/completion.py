@@ -81,7 +81,7 @@ def _components(results: CompletionResults) -> Section:
         function, name = model.components_[k, order], f"Component {k + 1}"
         ax.plot(model.grid_[order], function, dashes, color=style.PALETTE[k], label=name)
     style.label_axes(ax, results.time_label, "Eigenfunction (mean square 1)", grid="y")
-    style.legend_above(ax)
+    style.legend_above(ax, _COMPONENTS_SHOWN)
     rows = [
         [str(k + 1), f"{model.explained_variance_[k]:.3g}", f"{share:.1%}", f"{total:.1%}"]
         for k, (share, total) in enumerate(zip(shares, shares.cumsum(), strict=True))

@@ -84,37 +84,30 @@ def _named(model: Any, names: Sequence[str] | None) -> Any:
 
 
 def _pictures(models: Mapping[str, Any], label: str, continuous: bool) -> list[Block]:
-    strongest = max(np.triu(model.strength_, 1).max() for model in models.values()) or 1.0
+    width = 5.3 if len(models) > 1 else 6.4
 
     def each(plot: Any, height: float) -> Figure:
-        figure, axes = new_panels(len(models), 2, (5.3 if len(models) > 1 else 6.4, height))
+        figure, axes = new_panels(len(models), 2, (width, height))
         for ax, (group, model) in zip(axes, models.items(), strict=True):
-            plot(model, ax)
-            if group != "":
-                ax.set_title(
-                    style.short(f"{group}: {counted(_count(model), 'edge')}"),
-                    fontsize=10,
-                    pad=6 if ax.get_legend() is None else 20,
-                    **style.AS_TEXT,
-                )
+            plot(model, ax=ax)
+            above_legend = 6 if ax.get_legend() is None else 20
+            ax.set_title(style.short(group), fontsize=10, pad=above_legend, **style.AS_TEXT)
         return figure
 
-    side = 4.7 if len(models) > 1 else 5.5
-    dots = " Dots mark the edges." if continuous else ""
+    graph, axes = new_panels(len(models), 2, (width, 0.87 * width))
+    if "" in models:
+        plots.plot_graph(models[""], axes[0])
+    else:
+        plots.plot_graphs(models, axes)
+    strengths = each(partial(plots.plot_strengths, label=label), 0.87 * width)
+    caption = "The strength of every pair." + continuous * " Dots mark the edges."
+    caption += (len(models) > 1) * " Each panel has its own colour scale."
     figures = [
-        (
-            each(partial(plots.plot_graph, strongest=strongest), side),
-            "Graph",
-            "Darker and thicker edges are stronger.",
-        ),
-        (
-            each(partial(plots.plot_strengths, label=label), side),
-            "Strengths",
-            f"The strength of every pair; each panel has its own colour scale.{dots}",
-        ),
+        (graph, "Graph", "Darker and thicker edges are stronger."),
+        (strengths, "Strengths", caption),
     ]
     if continuous:
-        caption = "A gap at the threshold shows that the edges stand clear of the other pairs."
+        caption = "A gap at the threshold would show that the edges stand clear of other pairs."
         figures.append((each(plots.plot_log_norms, 3.2), "Threshold", caption))
     return [Picture.of(*figure, "in sample") for figure in figures]
 

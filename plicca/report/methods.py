@@ -1,5 +1,6 @@
 """The methods paragraph of a canonical model. Each sentence is read off the fit or its settings."""
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -91,7 +92,7 @@ def _reduction(model: Any) -> list[str]:
     stage = first_stage(model)
     if stage is None:
         return []
-    sentences = []
+    sentences, pretrained = [], type(stage).__name__ == "Pretrained"
     if getattr(stage, "completions_", None):
         sentences.append("Gaps in Y were filled by covariance completion (Waghmare 2023).")
     if hasattr(stage, "manifold"):
@@ -102,8 +103,8 @@ def _reduction(model: Any) -> list[str]:
         functions = counted(stage.n_components_, "Laplace–Beltrami eigenfunction")
         done = f"expanded in the first {functions} of the mesh"
     else:
-        done = f"reduced by {type(stage).__name__}"
-    if isinstance(getattr(model, "reducer", None), FrozenEstimator):
+        done = "encoded by custom networks" if pretrained else f"reduced by {type(stage).__name__}"
+    if pretrained or isinstance(getattr(model, "reducer", None), FrozenEstimator):
         when = "was fitted beforehand, so the held-out figures are only honest if it saw other rows"
     else:
         when = "was refitted in each split"
@@ -133,7 +134,48 @@ def _linear(model: Any) -> list[str]:
 
 
 def _neural(model: Any) -> list[str]:
-    return [f"The model was a {title(model)}."]
+    latents = counted(model.n_latents_, "latent variable")
+    latents += ", a number taken from the data" if model.n_latents == "auto" else ""
+    sentences = [
+        f"{_networks(model)} mapped Y to {latents} (Buenfil 2025; β = {model.beta:g}).",
+        "Their prior is Gaussian, with a mean that is linear in X.",
+    ]
+    if model.penalty == math.inf:
+        sentences.append("That regression was held at zero, so the fit was unsupervised.")
+    else:
+        pruned = ", and pruned" if model.penalty == "auto" else ""
+        sentences.append(
+            f"Covariates were selected by the group lasso (penalty {model.penalty_:.3g}, "
+            f"{origin(model.penalty)}){pruned}, on predictions from Y by ridge smoothers that had "
+            "not seen the predicted row."
+        )
+    if model.n_steps_ == 0:
+        return [*sentences, "Training did not gain on held-out rows, so its start was kept."]
+    sentences.append(
+        f"The networks were trained by Adam, and those after {counted(model.n_steps_, 'step')} were "
+        "kept, as best on held-out rows."
+    )
+    if model.regression_weight == model.noise == "auto" and model.regression_weight_ == 1:
+        return [*sentences, "Cross-validation left the modes as the smoothers gave them."]
+    return [
+        *sentences,
+        f"The regression had weight {model.regression_weight_:g} "
+        f"({origin(model.regression_weight)}), and the input noise was {model.noise_:g} "
+        f"({origin(model.noise)}).",
+    ]
+
+
+def _networks(model: Any) -> str:
+    own = model.encoder is not None or model.decoder is not None
+    networks = "convolutional networks"
+    if model.architecture == "perceptron":
+        networks = "perceptrons on principal coordinates"
+    if not hasattr(model, "_starts_with_vae"):
+        return f"A conditional variational autoencoder ({'custom networks' if own else networks})"
+    flow = "A conditional normalizing flow (RealNVP)"
+    if model._starts_with_vae:
+        return f"{flow}, after an unsupervised variational autoencoder ({networks}),"
+    return f"{flow} on principal coordinates"
 
 
 def _validation(results: CanonicalResults) -> list[str]:
@@ -145,7 +187,7 @@ def _validation(results: CanonicalResults) -> list[str]:
         if isinstance(model.cv, Integral) and n_groups < model.cv:
             scheme = f"leave-one-group-out cross-validation over {counted(n_groups, 'group')}"
     if model.n_components_ == 0:
-        return [f"Under {scheme}, no covariate was selected, and so no mode was found."]
+        return [f"No covariate was selected, and so no mode was found; the fit used {scheme}."]
     sentences = [
         "Modes were read off by a canonical correlation analysis between the latent variables and "
         f"their prediction from X; {model.n_components_} of the {model.n_components} sought "

@@ -10,6 +10,7 @@ from plicca import plots
 from plicca.plots.targets import single_size
 from plicca.plots.views import strongest
 from plicca.report.blocks import Block, Picture, Section, Table, Text, new_figure
+from plicca.report.methods import is_linear
 from plicca.report.results import CanonicalResults
 from plicca.report.slider import traversal_slider
 from plicca.report.wording import decimal, interval, p_value
@@ -24,6 +25,8 @@ def mode_section(results: CanonicalResults, mode: int, view: plots.View, scores:
     """`scores` are both views' scores of the training rows."""
     at_average = "" if results.confounds is None else ", at average confounds"
     caption = f"Y as the mode's score moves from −2 to +2 standard deviations{at_average}."
+    if not is_linear(results.model):
+        caption += " The mean is the Y decoded at average latents."
     if view.is_chart:
         caption += " The mean is in grey."
     if isinstance(view, plots.TableView) and len(view.names or ()) > view.limit:
