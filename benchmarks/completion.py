@@ -30,10 +30,12 @@ def completion_row(name, known):
     times = np.linspace(0, 1, SIZE)
     lags = abs(times[:, None] - times)
     partial = np.where(known, np.exp(-3 * lags) + np.exp(-30 * lags**2), np.nan)
-    chordal = as_chordal(partial)
-    theirs, expected = timed(lambda: chompack.psdcompletion(chordal, reordered=False))
+    analysis, chordal = timed(lambda: as_chordal(partial), repeats=1)
+    numeric, expected = timed(lambda: chompack.psdcompletion(chordal, reordered=False))
     ours, found = timed(lambda: complete(partial), repeats=9)
-    return [name, theirs, ours, f"{theirs / ours:.0f}", f"{abs(found - expected).max():.0e}"]
+    ratios = [f"{seconds / ours:.0f}" for seconds in (analysis + numeric, numeric)]
+    difference = f"{abs(found - np.array(expected)).max():.0e}"
+    return [name, analysis + numeric, numeric, ours, *ratios, difference]
 
 
 def fitting_row(n):
@@ -48,26 +50,46 @@ def fitting_row(n):
 
 
 def speed():
-    header = ["2,000 points", "chompack (s)", "plicca (s)", "times faster", "largest difference"]
+    seconds = ["chompack (s)", "its last step (s)", "plicca (s)"]
+    header = ["2,000 points", *seconds, "times faster", "than the last step", "largest difference"]
     print_table(header, (completion_row(*pattern) for pattern in patterns()))
     header = ["subjects", "fit, dense fragments (s)", "fit, 6 irregular visits (s)"]
     print_table(header, map(fitting_row, (1000, 10_000, 30_000, 100_000)))
 
 
+def exact_row(name, kernel):
+    times, index = np.linspace(0.001, 1, 500), np.arange(500)
+    truth, known = kernel(times[:, None], times), abs(index[:, None] - index) <= 50
+    partial = np.where(known, truth, np.nan)
+    found, order = complete(partial), np.ix_(*[np.random.default_rng(0).permutation(500)] * 2)
+    inverse = np.linalg.inv(found)
+    gaps = [
+        found - truth,
+        inverse[~known] / abs(inverse).max(),
+        complete(partial[order]) - found[order],
+        found - np.array(chompack.psdcompletion(as_chordal(partial), reordered=False)),
+    ]
+    return [name, *(f"{abs(gap).max():.0e}" for gap in gaps)]
+
+
 def accuracy():
     from benchmarks import completion_real, completion_tables
 
+    print("### Exact cases\n")
+    header = ["process", "from the truth", "inverse off the band", "rows shuffled", "from chompack"]
+    markov = {"Brownian": np.minimum, "Ornstein–Uhlenbeck": lambda s, t: np.exp(-3 * abs(s - t))}
+    print_table(header, (exact_row(*case) for case in markov.items()))
     for design, title in [
         ("regular", "Table 1.1, regular"),
         ("sparse", "Table 1.1, sparse"),
         ("smoothed", "Table 1.2"),
     ]:
         print(f"### {title}\n")
-        completion_tables.published_table(design, 100, 11 if design == "smoothed" else 31)
+        completion_tables.published_table(design, 100, 9 if design == "smoothed" else 25)
     print("### Number of intervals\n")
-    completion_tables.intervals_table(100, 11)
+    completion_tables.intervals_table(100, 9)
     print("### Other covariances\n")
-    completion_tables.other_kernels_table(11)
+    completion_tables.other_kernels_table(9)
     print("### Hidden visits\n")
     completion_real.hidden_visits_table()
 

@@ -41,6 +41,7 @@ class Candidate:
     model: Models
 
 
+@torch.inference_mode(False)
 def fit_shrunken(
     curves: Curves,
     grid: np.ndarray,

@@ -6,10 +6,12 @@ unit variance around their mean.
 """
 
 import math
+import warnings
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from plicca.completion.batches import Batch
@@ -34,7 +36,7 @@ _PARAMETERS = {
 }
 _AMPLITUDE = (0.0, 1.0, -7.0, 3.0)
 _TABLE = np.array([*_PARAMETERS.values(), *[_AMPLITUDE] * (_DEGREE + 1)])
-_MOST_STEPS = 60
+_MOST_STEPS = 500
 
 
 class Family:
@@ -93,24 +95,30 @@ def _spline_shapes(grid: Tensor, lags: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fit_target(batches: list[Batch], n_subjects: int, family: Family) -> Tensor:
-    """The parameters of most posterior density, with the mean integrated out.
-
-    Any member of the family is a valid target, and cross-validation decides how far to trust it,
-    so the search has a fixed budget and need not converge.
-    """
+    """The parameters of most posterior density, with the mean integrated out."""
     training = family.grid.new_ones(1, n_subjects + 1)
     training[:, -1] = 0
+    # The amplitude is held much more tightly than the rest, so it moves in smaller units.
+    units = np.where(np.arange(len(_TABLE)) < len(_PARAMETERS), 1, 0.15)
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        point = scaled * units
         deviance, gradient = _deviance(family.grid.new_tensor(point), batches, training, family)
         penalty, pull = _penalty(point)
-        return (deviance + penalty) / n_subjects, (gradient + pull) / n_subjects
+        return (deviance + penalty) / n_subjects, (gradient + pull) * units / n_subjects
 
-    options = {"maxiter": _MOST_STEPS, "maxcor": 30, "ftol": 1e-6}
-    found = minimize(
-        objective, _TABLE[:, 0], jac=True, method="L-BFGS-B", bounds=_TABLE[:, 2:], options=options
-    )
-    return family.grid.new_tensor(found.x)
+    # Stopping sooner would leave the result at the mercy of round-off, and so of units and device.
+    options = {"maxiter": _MOST_STEPS, "maxcor": 80, "ftol": 1e-12, "gtol": 1e-5}
+    start, bounds = _TABLE[:, 0] / units, _TABLE[:, 2:] / units[:, None]
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    if found.nit >= _MOST_STEPS:
+        warnings.warn(
+            f"The mixed model stopped after {found.nit} steps, with a gradient of "
+            f"{np.abs(found.jac).max():.1g} for each subject.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return family.grid.new_tensor(found.x * units)
 
 
 def _penalty(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -131,7 +139,7 @@ def _deviance(
 ) -> tuple[float, np.ndarray]:
     """−2 log restricted likelihood and its gradient. Only the family itself needs autograd."""
     basis = family.mean_basis(parameters)
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.enable_grad():
         leaf = parameters.clone().requires_grad_()
         outputs = (*family.covariance(leaf), family.log_mean_sizes(leaf))
     covariance, noise = outputs[0].detach()[None], outputs[1].detach()[None]

@@ -116,7 +116,8 @@ def test_singular_overlaps_follow_the_pseudo_inverse():
 def test_an_ill_conditioned_band_gives_a_covariance(dtype):
     truth = make_fragments(1, "K3").covariance
     found = complete(np.where(band(100, 20), truth, nan).astype(dtype))
-    assert np.linalg.eigvalsh(found)[0] > -1e4 * np.finfo(dtype).eps
+    values = np.linalg.eigvalsh(found)
+    assert values[0] > -(1e-11 if dtype is np.float64 else 1e-6) * values[-1]
 
 
 def test_each_row_may_have_its_own_units():

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
-from plicca import Curves
+from plicca import CovarianceCompletion, Curves
 from plicca.completion.batches import make_batches
 from plicca.completion.target import Family, _deviance
 from plicca.datasets import make_fragments
@@ -21,3 +23,9 @@ def test_the_gradient_of_the_restricted_likelihood_matches_differences():
 
     slopes = [(deviance(point + h)[0] - deviance(point - h)[0]) / 2e-5 for h in 1e-5 * np.eye(18)]
     assert_allclose(deviance(point)[1], slopes, atol=1e-4)
+
+
+def test_a_search_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setattr("plicca.completion.target._MOST_STEPS", 2)
+    with pytest.warns(ConvergenceWarning, match="gradient of"):
+        CovarianceCompletion().fit(make_fragments(30, n_times=10, random_state=0).values)
