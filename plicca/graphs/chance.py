@@ -40,8 +40,9 @@ def choose_ridge(operator: BlockOperator, n_samples: int, balance: float) -> flo
     scores = (largest - means.mean(1)) / (variances.mean(1) + means.var(1, correction=0)).sqrt()
     scores[1:].masked_fill_(dimensions[1:].mean(1) > dof / 2, -torch.inf)
     best = float(scores.max())
-    enough = min(best - 0.005 * abs(best), max(_AMPLE, best / 2))
-    return _RIDGES[int((scores >= enough).nonzero()[-1])]
+    near_best = scores >= best - 0.005 * abs(best)
+    affordable = (near_best | (scores >= max(_AMPLE, best / 2))) & (dimensions.mean(1) <= dof / 5)
+    return _RIDGES[int(torch.cat([near_best.nonzero()[:1], affordable.nonzero()]).max())]
 
 
 def count_supported_edges(whitened: Tensor, rng: np.random.Generator) -> int:

@@ -183,9 +183,9 @@ class ContinuousGraphicalModel(Estimator):
         self.n_samples_ = factors.n_samples
         if norms.chance > 0.75:
             warnings.warn(
-                f"Too few curves for this resolution: with {factors.n_samples} curves, chance alone "
-                f"gives strengths of {min(norms.chance, 1):.2f} out of 1, so edges will be missed; "
-                "use more curves, fewer cells or a larger ridge.",
+                f"Too few curves for this resolution: with {factors.n_samples} curves, chance "
+                f"alone gives strengths of {min(norms.chance, 1):.2f} out of 1, so edges will be "
+                "missed; use more curves, fewer cells or a larger ridge.",
                 stacklevel=3,
             )
 

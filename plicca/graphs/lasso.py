@@ -55,6 +55,7 @@ class FunctionalGraphicalLasso(Estimator):
     n_edges : the number of edges wanted, in place of a penalty.
     balance : the factor by which a node's ridge may differ, so that all keep as many dimensions.
     n_subsamples : the subsamples of stability selection.
+    max_mean_degree : the densest graph that stability selection considers.
     solver : "proximal", or the much slower "admm" as a cross-check.
     tol : the most by which the objective may exceed its minimum.
     max_iter : the most steps for one penalty.
@@ -79,6 +80,7 @@ class FunctionalGraphicalLasso(Estimator):
         n_edges: int | None = None,
         balance: float = 4.0,
         n_subsamples: int = 20,
+        max_mean_degree: float = 8.0,
         solver: str = "proximal",
         tol: float = 1e-5,
         max_iter: int = 2000,
@@ -91,6 +93,7 @@ class FunctionalGraphicalLasso(Estimator):
         self.n_edges = n_edges
         self.balance = balance
         self.n_subsamples = n_subsamples
+        self.max_mean_degree = max_mean_degree
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -199,6 +202,7 @@ class FunctionalGraphicalLasso(Estimator):
         check_number("n_edges", self.n_edges, integer=True, also=[None])
         check_number("balance", self.balance, minimum=1)
         check_number("n_subsamples", self.n_subsamples, minimum=2, integer=True)
+        check_number("max_mean_degree", self.max_mean_degree)
         check_choice("solver", self.solver, ("proximal", "admm"))
         check_number("tol", self.tol)
         check_number("max_iter", self.max_iter, minimum=1, integer=True)
@@ -244,8 +248,15 @@ class FunctionalGraphicalLasso(Estimator):
         rng = make_rng(self.random_state)
         prepared = self._prepare(factors, nodes)
         if self._by_stability:
+            most = int(self.max_mean_degree * int(prepared.tuning.live.sum()) / 2)
             n_edges, probabilities = select_stable_size(
-                prepared.tuning, prepared.ridge, self.balance, self.n_subsamples, rng, self.verbose
+                prepared.tuning,
+                prepared.ridge,
+                self.balance,
+                most,
+                self.n_subsamples,
+                rng,
+                self.verbose,
             )
         with progress("Solving", 1, self.verbose):
             solution = self._solve(self._problem(prepared), n_edges)
@@ -283,9 +294,9 @@ class FunctionalGraphicalLasso(Estimator):
         if solution.gap > self.tol:
             warnings.warn(
                 f"The graphical lasso stopped after {solution.n_iter} steps at penalty "
-                f"{solution.penalty:.4g}, with a subgradient of norm {solution.residual:.2g} and an "
-                f"optimality gap of at most {solution.gap:.2g} (tol={self.tol:g}); raise max_iter, "
-                "the penalty or the ridge.",
+                f"{solution.penalty:.4g}, with a subgradient of norm {solution.residual:.2g} and "
+                f"an optimality gap of at most {solution.gap:.2g} (tol={self.tol:g}); raise "
+                "max_iter, the penalty or the ridge.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

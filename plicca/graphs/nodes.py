@@ -102,7 +102,7 @@ def require_room(sizes: Sequence[int], n_rows: int, device: torch.device) -> Non
 def describe_nodes(
     sizes: list[int], names: Any, times: Any, gram: Any, device: torch.device
 ) -> Nodes:
-    """Check the nodes' `names`, and `times` or `gram`: each one for all nodes, or a dict by name."""
+    """Check the nodes' `names`, and `times` or `gram`: one for all nodes, or a dict by name."""
     if len(sizes) < 2:
         raise InputError(
             "There is only one node; give at least two, or use ContinuousGraphicalModel for the "

@@ -67,7 +67,7 @@ class BlockOperator:
     def ridges(self, ridge: float, balance: float) -> Tensor:
         """Each block's ridge (p, 1): within a factor `balance` of `ridge`, for equal dimensions.
 
-        By chance alone, a block that keeps more dimensions has larger correlations with every other.
+        By chance alone, a block that keeps more dimensions is more correlated with every other.
         """
         ridges = torch.full_like(self.variances[:, :1], ridge)
         if balance == 1 or ridge == 0 or not self.live.any():

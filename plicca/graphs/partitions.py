@@ -30,7 +30,7 @@ class Partition:
 def make_partition(
     shape: tuple[int, ...], times: Any, n_cells: Any, cells: Any, device: torch.device
 ) -> Partition:
-    """The partition of a grid of `shape` by the labels `cells`, or else into `n_cells` equal ones."""
+    """Cut a grid of `shape` by the labels `cells`, or else into `n_cells` equal cells."""
     if len(shape) == 1:
         times = [times]
     elif times is None:

@@ -14,9 +14,10 @@ from plicca.solvers.glasso_path import solve_for_edges
 
 _SUBSAMPLE_SHARE = 0.75
 # Two subsamples' graphs may differ in this share of the pairs, or in one pair for each node.
-_INSTABILITY = 0.02
+_INSTABILITY = 0.05
 # Subsamples only rank the pairs, so they need neither a tight gap nor the faintest directions.
-_GAP_PER_NODE = 1e-3
+_GAP_PER_NODE = 0.01
+_STEPS = 10
 _FAINT_SHARE = 0.01
 
 
@@ -24,6 +25,7 @@ def select_stable_size(
     operator: BlockOperator,
     ridge: float,
     balance: float,
+    max_edges: int,
     n_subsamples: int,
     rng: np.random.Generator,
     verbose: bool,
@@ -35,34 +37,28 @@ def select_stable_size(
     """
     n_samples, n_nodes, _ = operator.scores.shape
     ridges = operator.ridges(ridge, balance)
-    most = count_supported_edges(operator.whitened(ridges), rng)
+    most = min(count_supported_edges(operator.whitened(ridges), rng), max_edges)
     probabilities = operator.scores.new_zeros(n_nodes, n_nodes)
     if most == 0:
         return 0, probabilities
-    n_live = int(operator.live.sum())
-    allowed = max(_INSTABILITY * n_live * (n_live - 1) / 2, n_live)
     scores = operator.scores[..., : _visible_rank(operator.kept(ridges))]
-    size = int(_SUBSAMPLE_SHARE * n_samples)
-    subsamples = [rng.permutation(n_samples)[:size] for _ in range(n_subsamples)]
     first, second = torch.triu_indices(n_nodes, n_nodes, 1, device=scores.device)
-    chosen, target = 0, min(most, 3 * n_live)
-    while True:
-        ranked = []
-        with progress(f"Subsamples at {target} edges", n_subsamples, verbose) as advance:
-            for rows in subsamples:
-                entries = _entry_penalties(scores[rows], ridge, balance, target)[first, second]
-                ranked.append(entries.argsort(descending=True, stable=True))
-                advance()
-        orders = torch.stack(ranked)
-        # The ranking holds for some way beyond the size that was solved for.
-        reach = min(most, math.ceil(1.5 * target))
-        chosen = _largest_stable(orders, reach, allowed)
-        if chosen < reach or reach == most:
+    ranked = []
+    with progress("Stability selection", n_subsamples, verbose) as advance:
+        for _ in range(n_subsamples):
+            rows = rng.permutation(n_samples)[: int(_SUBSAMPLE_SHARE * n_samples)]
+            entries = _entry_penalties(scores[rows], ridge, balance, most)[first, second]
+            ranked.append(entries.argsort(descending=True, stable=True)[:most])
+            advance()
+    orders, n_live = torch.stack(ranked), int(operator.live.sum())
+    allowed = max(_INSTABILITY * math.comb(n_live, 2), n_live)
+    for n_edges in range(most, -1, -1):
+        counts = torch.bincount(orders[:, :n_edges].flatten(), minlength=len(first))
+        shares = counts.double() / n_subsamples
+        if 2 * (shares * (1 - shares)).sum() <= allowed:
             break
-        target = min(most, math.ceil(1.5 * reach))
-    shares = _shares(orders, chosen)
     probabilities[first, second] = probabilities[second, first] = shares
-    return chosen, probabilities
+    return n_edges, probabilities
 
 
 def _visible_rank(kept: Tensor) -> int:
@@ -74,18 +70,5 @@ def _visible_rank(kept: Tensor) -> int:
 def _entry_penalties(scores: Tensor, ridge: float, balance: float, n_edges: int) -> Tensor:
     operator = BlockOperator.of(scores - scores.mean(0))
     whitened = operator.whitened(operator.ridges(ridge, balance)).float()
-    problem = GlassoProblem(correlation_matrix(whitened), _GAP_PER_NODE * scores.shape[1])
-    return solve_for_edges(problem, n_edges, slack=0.25, max_solves=6)[1]
-
-
-def _shares(orders: Tensor, n_edges: int) -> Tensor:
-    counts = torch.bincount(orders[:, :n_edges].flatten(), minlength=orders.shape[1])
-    return counts.double() / len(orders)
-
-
-def _largest_stable(orders: Tensor, most: int, allowed: float) -> int:
-    for n_edges in range(most, 0, -1):
-        shares = _shares(orders, n_edges)
-        if 2 * (shares * (1 - shares)).sum() <= allowed:
-            return n_edges
-    return 0
+    problem = GlassoProblem(correlation_matrix(whitened), _GAP_PER_NODE * scores.shape[1], _STEPS)
+    return solve_for_edges(problem, n_edges, slack=0.25, max_solves=4)[1]

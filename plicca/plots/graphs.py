@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
+from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.errors import InputError
@@ -51,24 +52,25 @@ def plot_strengths(model: Any, ax: Axes | None = None, *, label: str = "Time") -
     return ax
 
 
-def plot_graph(
-    model: Any, ax: Axes | None = None, *, positions: Any = None, strongest: float | None = None
-) -> Axes:
+def plot_graph(model: Any, ax: Axes | None = None, *, positions: Any = None) -> Axes:
     """The named nodes and their edges, darker and thicker where stronger.
 
-    Nodes lie on a circle, or at `positions`: (nodes, 2), or a dict from each name to its (x, y).
-    The cells of an image lie at their centres. `strongest` is the top of the colour scale.
+    Nodes lie at `positions`: (nodes, 2), or a dict from each name to its (x, y). By default they
+    lie on a circle, with joined nodes close together. The cells of an image lie at their centres.
     """
     check_is_fitted(model)
-    ax = one_axes(ax, (6.6, 5.6))
-    places, on_circle = _places(model, positions)
-    scale = _strength_scale([model], ListedColormap(colormaps["Blues"](np.linspace(0.25, 1))))
-    scale.set_clim(0, strongest)
+    return _draw_graph(model, one_axes(ax, (6.6, 5.6)), positions, [model])
+
+
+def _draw_graph(model: Any, ax: Axes, positions: Any, peers: list[Any]) -> Axes:
+    """One graph, with the layout and the colour scale that it shares with `peers`."""
+    places, on_circle = _places(model, positions, peers)
+    scale = _strength_scale(peers, ListedColormap(colormaps["Blues"](np.linspace(0.25, 1))))
     pairs = np.argwhere(np.triu(model.adjacency_))
     strengths = model.strength_[tuple(pairs.T)]
     order = strengths.argsort()
     lines = [_arc(*places[pair]) if on_circle else places[pair] for pair in pairs[order]]
-    widths = 0.4 + 1.8 * np.minimum(strengths[order] / scale.get_clim()[1], 1)
+    widths = 0.4 + 1.8 * strengths[order] / scale.get_clim()[1]
     ax.add_collection(LineCollection(lines, colors=scale.to_rgba(strengths[order]), lw=widths))
     ax.plot(*places.T, "o", color=INK, ms=min(5, 250 / len(places)))
     _name_nodes(ax, model.node_names_, places, on_circle)
@@ -79,7 +81,7 @@ def plot_graph(
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
     ax.set_axis_off()
     set_title(ax, _edge_count(model))
-    colour_bar(ax, scale, "Strength", values=strengths)
+    colour_bar(ax, scale, "Strength")
     return ax
 
 
@@ -87,9 +89,8 @@ def plot_graphs(models: Mapping[Any, Any], ax: Any = None, *, positions: Any = N
     """The graphs of named groups side by side, on one colour scale; `ax` is one for each."""
     _require_models(list(models.values()))
     row = axes_grid(ax, 1, len(models), (6.6, 5.6))[0]
-    strongest = _strength_scale(list(models.values()), "viridis").get_clim()[1]
     for panel, (name, model) in zip(row, models.items(), strict=True):
-        plot_graph(model, panel, positions=positions, strongest=strongest)
+        _draw_graph(model, panel, positions, list(models.values()))
         set_title(panel, f"{short(name)}: {_edge_count(model)}")
     return row
 
@@ -175,13 +176,13 @@ def _matrix_axes(ax: Axes, model: Any, label: str) -> np.ndarray:
     return ends
 
 
-def _places(model: Any, positions: Any) -> tuple[np.ndarray, bool]:
+def _places(model: Any, positions: Any, peers: list[Any]) -> tuple[np.ndarray, bool]:
     names = model.node_names_
     if positions is None and np.ndim(getattr(model, "cells_", 0)) == 2:
         centres = [np.argwhere(model.cells_ == cell).mean(0) for cell in range(len(names))]
         return np.array(centres)[:, ::-1] * [1, -1], False
     if positions is None:
-        angles = 2 * np.pi * (np.arange(len(names)) + 0.5) / len(names)
+        angles = 2 * np.pi * (_seats(model, peers) + 0.5) / len(names)
         return np.column_stack([np.sin(angles), np.cos(angles)]), True
     if isinstance(positions, Mapping):
         by_name = {str(name): place for name, place in positions.items()}
@@ -192,6 +193,17 @@ def _places(model: Any, positions: Any) -> tuple[np.ndarray, bool]:
     if places.shape != (len(names), 2):
         raise InputError(f"positions has shape {places.shape}; give ({len(names)}, 2).")
     return places, False
+
+
+def _seats(model: Any, peers: list[Any]) -> np.ndarray:
+    """Each node's turn round the circle. Cells keep their order, and other nodes are clustered."""
+    names = model.node_names_
+    alike = [peer.strength_ for peer in peers if np.array_equal(peer.node_names_, names)]
+    strengths = np.sum(alike, axis=0)[np.triu_indices(len(names), 1)]
+    if hasattr(model, "cells_") or not strengths.any():
+        return np.arange(len(names))
+    tree = linkage(strengths.max() - strengths, "average", optimal_ordering=True)
+    return leaves_list(tree).argsort()
 
 
 def _arc(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ _PATIENCE = 30
 
 @dataclass
 class BlockMatrix:
-    """A symmetric matrix as `blocks` (e, m, m) at `rows` ≤ `columns`, the whole diagonal included."""
+    """A symmetric matrix as `blocks` (e, m, m) at `rows` ≤ `columns`, with all its diagonal."""
 
     rows: Tensor
     columns: Tensor
@@ -104,7 +104,8 @@ def descend(
         if residual < best:
             best, best_at = residual, n_iter
         stalled = correlation.dtype == torch.float32 and n_iter - best_at > _PATIENCE
-        if gap <= tol or stalled or n_iter >= max_iter:
+        # One step is always taken, so that a close warm start still gains and loses its edges.
+        if (gap <= tol and n_iter > 0) or stalled or n_iter >= max_iter:
             break
         round_off = 8 * epsilon * (abs(recent[-1]) + correlation[:, :, 0, 0].numel())
         found = _line_search(work, step, max(recent) + round_off)

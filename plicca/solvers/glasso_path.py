@@ -36,7 +36,9 @@ def solve_for_edges(
         penalty = _penalty_for(entries, n_edges)
         # Every third late attempt bisects, so that poor guesses cannot stall the search.
         if not too_low < penalty < sparser.penalty or (attempt > 5 and attempt % 3 == 0):
-            penalty = (too_low + sparser.penalty) / 2
+            # Halving the penalty could give a complete graph, which is slow; so creep at first.
+            creep = sparser.penalty * (1 - 1e-4 * 2**attempt)
+            penalty = max((too_low + sparser.penalty) / 2, creep)
         earlier, latest = latest, problem.solve(penalty, latest)
         entries = crossings(earlier, latest)
         if latest.n_edges > n_edges:
