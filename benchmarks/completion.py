@@ -85,13 +85,15 @@ def accuracy():
         ("smoothed", "Table 1.2"),
     ]:
         print(f"### {title}\n")
-        completion_tables.published_table(design, 100, 9 if design == "smoothed" else 25)
+        completion_tables.published_table(design, 60, 5 if design == "smoothed" else 17)
     print("### Number of intervals\n")
-    completion_tables.intervals_table(100, 9)
+    completion_tables.intervals_table(60, 5)
     print("### Other covariances\n")
-    completion_tables.other_kernels_table(9)
+    completion_tables.other_kernels_table(5)
     print("### Hidden visits\n")
     completion_real.hidden_visits_table()
+    print("### Tract profiles with gaps\n")
+    completion_real.tracts_table()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pandas as pd
 from statsmodels.datasets import fertility, grunfeld
 
 from benchmarks.common import data_folder, print_table
-from plicca import CovarianceCompletion, Curves
+from plicca import CovarianceCompletion, Curves, RiemannianCCA
 
 
 def tables():
@@ -46,7 +46,7 @@ def hidden_visits(curves, seed, **settings):
     return rows
 
 
-def hidden_visits_table(repeats=5):
+def hidden_visits_table(repeats=3):
     def row(name, curves):
         cells = []
         for settings in ({"method": "truncated"}, {}):
@@ -60,3 +60,27 @@ def hidden_visits_table(repeats=5):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         print_table(header, (row(*table) for table in tables()))
+
+
+def tracts_table():
+    folder = data_folder("dti-tracts")
+    scans, profiles = (
+        pd.read_csv(folder / "covariates.csv"),
+        np.load(folder / "profiles.npz")["rcst"],
+    )
+    gaps = np.isnan(profiles)
+
+    def row(name, rows, columns):
+        model = RiemannianCCA(n_components=1, manifold="euclidean", random_state=0)
+        model.fit(scans[["case", "sex"]][rows], profiles[rows][:, columns], groups=scans.ID[rows])
+        interval = "{:.2f} to {:.2f}".format(*model.cv_intervals_[0])
+        return [name, rows.sum(), columns.sum(), f"{model.cv_correlations_[0]:.2f}", interval]
+
+    every_row, every_column = (np.ones(size, dtype=bool) for size in gaps.shape)
+    choices = [
+        ("gaps completed", every_row, every_column),
+        ("scans with gaps dropped", ~gaps.any(1), every_column),
+        ("positions with gaps dropped", every_row, ~gaps.any(0)),
+    ]
+    header = ["profiles", "scans", "positions", "held-out correlation", "interval"]
+    print_table(header, (row(*choice) for choice in choices))

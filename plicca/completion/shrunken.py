@@ -20,6 +20,7 @@ _LEVELS = 10
 STAGES = 3 * _LEVELS + 2
 _STEPS_PER_LEVEL = 4
 _FINAL_STEPS = 12
+_LEAST_GAIN = 0.5
 # Structure in the noise is believed only if it lowers the deviance by this much for each subject.
 _WHITE_MARGIN = 0.1
 # Tuning sees at most this many grid points, subjects, and entries of the matrices it factorises.
@@ -117,7 +118,7 @@ def _follow(
             current = candidate(models, sums.deviance, strength, level)
             yield current
             # A graded path frees few modes at a time, so it is given a second chance.
-            if level > grading and current.deviance >= previous.deviance:
+            if level > grading and current.deviance > previous.deviance - _LEAST_GAIN:
                 break
             previous = current
 
