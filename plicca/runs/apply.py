@@ -40,6 +40,11 @@ def main(arguments: list[str]) -> None:
         )
     out = new_file(options["out"], folder / "applied.csv")
     layout = Layout.load(folder)
+    if layout.confounds and not given.get("x"):
+        names = ", ".join(layout.confounds)
+        raise InputError(
+            f"The model adjusts for {names}; give the table that holds them as data.x."
+        )
     files = replace(layout.settings, **given)
     data: Any
     if hasattr(model, "traverse"):

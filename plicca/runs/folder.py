@@ -147,7 +147,8 @@ class RunFolder:
                 self._record("started")
                 settings = {**self._settings, "out": str(self.path)}
                 text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-                write_text(self.path / CONFIG_FILE, text)
+                # With this first line, a copy of the file serves as an experiment.
+                write_text(self.path / CONFIG_FILE, f"# @package _global_\n{text}")
                 (self.path / "checkpoints").mkdir(exist_ok=True)
             yield
             if not self.finished:

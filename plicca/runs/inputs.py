@@ -67,8 +67,9 @@ def with_connectivity(study: Study, given: Settings, device: str) -> Study:
                 "to turn them into connectivity matrices."
             )
         return study
+    given = {"device": device, **given}
     options = arguments(plicca.connectivity, "connectivity", given, ["enabled"])
-    matrices = plicca.connectivity(study.y, **{**options, "device": device})
+    matrices = plicca.connectivity(study.y, **options)
     windows = f" in each of {matrices.shape[1]} windows" * (matrices.ndim == 4)
     note = f"Each subject's time series became a shrunken {options['kind']} matrix{windows}."
     return replace(study, y=matrices, times=None, notes=[*study.notes, note])

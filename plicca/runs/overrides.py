@@ -56,7 +56,8 @@ def parse(
         key, equals, _ = argument.partition("=")
         if equals and key in defaults:
             override = _parsed(for_hydra(argument))
-            assert override is not None
+            if override is None or override.is_sweep_override():
+                raise InputError(f"Cannot read {argument!r}; give a list in brackets, as [1,2].")
             settings[key] = override.value()
         elif argument.startswith("-") or (
             _ASSIGNMENT.fullmatch(argument) and "/" not in key and not Path(argument).exists()
@@ -72,10 +73,12 @@ def parse(
 
 def _quoted(value: str, is_path: bool, sweeping: bool) -> str:
     override = _parsed(f"key={value}")
-    readable = override is not None and (sweeping or not override.is_sweep_override())
+    # Outside a sweep, commas are part of a path; in other values Hydra asks what they mean.
+    is_path = is_path or _exists(value)
+    readable = override is not None and (sweeping or not (is_path and override.is_sweep_override()))
     if readable and (not is_path or value == "null" or value.startswith(("'", '"'))):
         return value
-    if not (is_path and _exists(value)):
+    if not _exists(value):
         if value.startswith("[") and value.endswith("]") and not (sweeping and "],[" in value):
             return f"[{_each_quoted(value[1:-1], is_path)}]"
         if sweeping and "," in value:
@@ -88,7 +91,7 @@ def _each_quoted(values: str, is_path: bool) -> str:
 
 
 def _exists(value: str) -> bool:
-    """Whether `value` names a file, or is a pattern within a folder that exists."""
+    """Whether what looks like several values is one file, or a pattern within one folder."""
     folder = Path(value).expanduser()
     while any(sign in str(folder) for sign in "*{"):
         folder = folder.parent

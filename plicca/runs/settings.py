@@ -99,7 +99,7 @@ def _named_reducer(name: str, settings: Settings, study: Any) -> Any:
     given = {"device": settings["model"]["device"], **settings["reducer"]}
     if name in MANIFOLDS:
         kind = plicca.RiemannianFPCA
-        return kind(**arguments(kind, "reducer", {**given, "manifold": name}))
+        return kind(**arguments(kind, "reducer", {"manifold": name, **given}))
     if study.mesh is None:
         raise InputError("model.reducer=surface needs the surface; give it as data.mesh=FILE.")
     return plicca.SurfaceBasis(*study.mesh, **arguments(plicca.SurfaceBasis, "reducer", given))
@@ -109,7 +109,8 @@ def _check_own(settings: Settings) -> None:
     inference = settings["inference"]
     check_number("seed", settings["seed"], integer=True)
     check_number("inference.n_permutations", inference["n_permutations"], integer=True)
-    check_number("inference.n_resamples", inference["n_resamples"], integer=True, also=["auto"])
+    if (n_resamples := inference["n_resamples"]) != 0:
+        check_number("inference.n_resamples", n_resamples, minimum=2, integer=True, also=["auto"])
     check_number("inference.n_jobs", inference["n_jobs"], minimum=-1, integer=True, also=[None])
     check_number("simulation.n_test", settings["simulation"]["n_test"], integer=True)
     check_choice("inference.linear_reference", inference["linear_reference"], (True, False))

@@ -25,11 +25,20 @@ from plicca.runs.overrides import for_hydra
 from plicca.runs.usage import CONFIGS, choices
 
 RUNS = Path("runs")
+_SWEEP_FLAGS = ("--multirun", "-m")
+# Hydra's flags less those that load another primary config, such as one from a run's folder.
+_FLAGS = (*_SWEEP_FLAGS, "--cfg", "-c", "--resolve", "--config-dir", "-cd", "--info", "--run")
 
 
 def main(arguments: list[str]) -> None:
     """Compose the config from `arguments`, and run one job or a sweep of them."""
-    sweeping = not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
+    for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
+        if flag not in _FLAGS:
+            raise InputError(
+                f"There is no option {flag!r}; give settings as KEY=VALUE, and see plicca train "
+                f"--help.{suggestion(flag, _FLAGS)}"
+            )
+    sweeping = not {*_SWEEP_FLAGS, "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
     # Named after the command, a sweep's folder is found again by the command that resumes it.
     name = hashlib.sha256(repr(sorted(arguments)).encode()).hexdigest()[:8]
     default = partial(_sweep_folder, str(RUNS / f"sweep-{name}"))
@@ -96,7 +105,7 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
     """Hand `arguments` to Hydra, and have it raise its errors where it would print them."""
     argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
     # Hydra's parser takes no flag between two overrides.
-    switches = [argument for argument in arguments if argument in ("-m", "--multirun")]
+    switches = [argument for argument in arguments if argument in _SWEEP_FLAGS]
     sys.argv = ["plicca train", *switches, *(a for a in arguments if a not in switches)]
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
@@ -110,7 +119,7 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
 
 def _config_fault(error: Exception) -> str:
     text = str(error).strip() or str(error.__cause__)
-    missing = re.search(r"Could not find '(.+)/([^/]+)'", text)
+    missing = re.search(r"Could not find '([^']+)/([^/']+)'", text)
     if isinstance(error, MissingConfigException) and missing and error.options:
         group, name = missing.groups()
         return (
@@ -119,6 +128,12 @@ def _config_fault(error: Exception) -> str:
         )
     if unknown := re.match(r"Could not override '([^']+)'", text):
         return f"There is no setting {unknown[1]!r}.{suggestion(unknown[1], _known_keys())}"
+    if ambiguous := re.match(r"Ambiguous value for argument '\+*([^=]+)=(.*)'", text):
+        key, value = ambiguous.groups()
+        return (
+            f"{key} has several values; give a list as '{key}=[{value}]', or add --multirun for "
+            "a run with each."
+        )
     if (line := getattr(error, "override", None)) is not None:
         nearest = suggestion(
             f"experiment={line}", [f"experiment={n}" for n in choices("experiment")]
