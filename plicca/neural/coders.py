@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from plicca.core.state import Saved
 from plicca.neural.blueprint import Blueprint
 from plicca.neural.folddata import Whitening
+from plicca.neural.link import Link
 from plicca.neural.networks import joined
 from plicca.neural.radial import RadialMap
 from plicca.neural.starts import Coupling
@@ -41,7 +42,8 @@ class Autoencoder(Saved):
 
     The latents are `start` of the principal coordinates plus `gains` times the `encoder` network,
     then whitened. The features are a linear map by `patterns` plus the `decoder` network, plus
-    `polish`. A perceptron works on `n_coordinates` leading coordinates, any other on `picture`.
+    `polish`, through `link`. A perceptron works on `n_coordinates` leading coordinates, any other
+    network on `picture`.
     """
 
     principal: Principal
@@ -54,6 +56,7 @@ class Autoencoder(Saved):
     patterns: Tensor
     decoder: Blueprint | nn.Module
     polish: RadialMap | None = None
+    link: Link | None = None
 
     def encode(self, features: Tensor) -> Tensor:
         """The means (n, d) of q(Z|Y)."""
@@ -74,7 +77,9 @@ class Autoencoder(Saved):
             features = self.principal.decode(outputs)
         else:
             features = self.picture.decode(outputs)
-        return features + self.principal.decode(self.polish(latents)) if self.polish else features
+        if self.polish is not None:
+            features = features + self.principal.decode(self.polish(latents))
+        return features if self.link is None else self.link(features)
 
     def log_determinant(self, features: Tensor) -> Tensor:
         """The change of volume from features to latents, as the decoder's linear part has it."""

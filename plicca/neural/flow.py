@@ -17,7 +17,7 @@ from plicca.neural.coders import Autoencoder, Picture
 from plicca.neural.own import Pretrained
 from plicca.neural.plan import Plan, Setting
 from plicca.neural.starts import encoder_start, flow_start
-from plicca.neural.vae import latents_for, picture_of
+from plicca.neural.vae import latents_for, own_values, picture_of
 from plicca.neural.views import MOST_COORDINATES, Principal, View
 
 _SETTINGS = [Setting(10, 0.05), Setting(10, 0.3), Setting(100, 0.05), Setting(100, 0.3)]
@@ -102,8 +102,10 @@ class ConditionalFlow(NeuralModel):
         picture: Picture | None = picture_of(study, self.architecture)
         views = self._views_of(study, splits, MOST_COORDINATES, keep_features=picture is not None)
         n_latents = latents_for(study, views, self.n_latents, self.n_components)
-        starts = [encoder_start(view, no_modes(view, math.inf), n_latents) for view in views]
-        job = VAEJob(views, starts, (1, n_latents), picture)
+        starts = [
+            encoder_start(view, no_modes(view, math.inf), n_latents, study.rng) for view in views
+        ]
+        job = VAEJob(views, starts, (1, n_latents), picture, values=own_values(study))
         row_size = job.n_coordinates if picture is None else 4 * math.prod(picture.shape)
         plan = self._plan(study, splits, [Setting(1, 0.3, False)], row_size=row_size)
         module = job.module(replace(plan, beta=1.0), study.membership)

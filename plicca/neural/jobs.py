@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from plicca.neural.blueprint import Blueprint
 from plicca.neural.coders import Autoencoder, Bijection, Picture, is_perceptron
 from plicca.neural.folddata import FoldData, stack_padded
+from plicca.neural.link import Link
 from plicca.neural.networks import Copies
 from plicca.neural.objectives import FlowModule, VAEModule
 from plicca.neural.own import released
@@ -19,6 +20,7 @@ from plicca.neural.starts import Coupling, Start
 from plicca.neural.views import NETWORK_COORDINATES, Principal, View
 
 _WIDTH = 64
+_ROWS_FOR_LINK = 128
 
 
 @dataclass
@@ -26,6 +28,7 @@ class VAEJob:
     """A VAE on each view. `encoder` and `decoder` are a user's, or None for plicca's own.
 
     With a `picture`, plicca's own networks are convolutional, unless the other is a user's.
+    `values` are the whole study's features and their means, where those are Y's own values.
     """
 
     views: list[View]
@@ -34,6 +37,7 @@ class VAEJob:
     picture: Picture | None = None
     encoder: Any = None
     decoder: Any = None
+    values: tuple[Tensor, Tensor] | None = None
 
     def __post_init__(self) -> None:
         n_latents = self.shape[1]
@@ -132,8 +136,21 @@ class VAEJob:
         missed = local.principal.encode(features - local.decode(latents))[:, : self.n_coordinates]
         centre, offset = latents.mean(0), missed.mean(0)
         smoothers = whole.smoothers(np.random.default_rng(seed), latents - centre)
-        polish = smoothers.fit(missed - offset)[0].shifted(centre, offset)
-        return replace(coder, polish=polish)
+        polish, left_out = smoothers.fit(missed - offset)
+        link = self._link(coder, latents, left_out + offset)
+        return replace(coder, polish=polish.shifted(centre, offset), link=link)
+
+    def _link(self, coder: Autoencoder, latents: Tensor, polish: Tensor) -> Link | None:
+        """The link for reconstructions whose `polish` (n, r) did not see their own row."""
+        if self.values is None:
+            return None
+        (features, means), coordinates = self.values, self.views[-1].coordinates
+        rows = slice(None, None, len(latents) // _ROWS_FOR_LINK + 1)
+        predicted = coder.decode(latents[rows]) + coder.principal.decode(polish[rows])
+        # The principal axes are sums of all rows, through which a row's own noise comes back.
+        shares = coordinates[rows] / coordinates.square().sum(0)
+        own = (coder.principal.encode(predicted) * shares).sum(1, keepdim=True).clamp(0, 0.5)
+        return Link.fit((predicted - own * features[rows]) / (1 - own), features[rows], means)
 
     def _networks(self) -> dict[str, Any]:
         return {"encoder": self.encoder, "decoder": self.decoder}

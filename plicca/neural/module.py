@@ -19,12 +19,12 @@ from plicca.cca.posthoc import modes_from_moments
 from plicca.neural.folddata import FoldData, Whitening
 from plicca.neural.networks import copy_member
 from plicca.neural.optimizer import ProximalGradient
-from plicca.neural.plan import Plan
+from plicca.neural.plan import WORTH_OF_ERROR, Plan
 
-# A tenth less held-out error is worth 0.005 of correlation in each mode.
-_WORTH_OF_ERROR = 0.05
 # To replace the start, training must add this share of the held-out sum's standard error.
 _LEAST_GAIN = 0.25
+# Less than this for each mode is not worth more steps.
+_LEAST_PROGRESS = 1.5e-3
 _SETTLING_STEPS = 20
 _VALUES_AT_ONCE = 2**22
 
@@ -204,7 +204,7 @@ class ConditionalModule(LightningModule):
             (self.voters.to(sums) @ sums.view(n_folds, -1)).view(1, -1, *sums.shape[1:])
         )
         correlations = correlations.float()
-        merits = correlations.sum(-1) - _WORTH_OF_ERROR * self.n_modes * errors.log()
+        merits = correlations.sum(-1) - WORTH_OF_ERROR * self.n_modes * errors.log()
         if check and self.plan.started:
             standard_error = ((1 - correlations.square()) * (correlations != 0)).sum(
                 -1
@@ -212,7 +212,7 @@ class ConditionalModule(LightningModule):
             merits -= _LEAST_GAIN * standard_error * self.settings[:, 2]
         best, settings = merits.max(1)
         # A fold that no other can judge follows the training to its end.
-        gained = (best > self.merits + 1e-4 * self.n_modes) | ~self.voters.any(1)
+        gained = (best > self.merits + _LEAST_PROGRESS * self.n_modes) | ~self.voters.any(1)
         for view in gained.nonzero()[:, 0].tolist():
             setting = int(settings[view])
             copy_member(self.members, view * self.n_settings + setting, self.kept, view)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+# A tenth less error in Y is worth 0.005 of correlation in each mode.
+WORTH_OF_ERROR = 0.05
+
 
 class Setting(NamedTuple):
     """One way to train. Without `modes_train`, the modes stay at their start while the rest learns."""

@@ -81,3 +81,9 @@ class RadialMap(Saved):
         return RadialMap(
             self.bias - origin @ self.linear + offset, self.linear, units, self.weights
         )
+
+    def on_leading(self, n_inputs: int) -> "RadialMap":
+        """This map of the first columns of `n_inputs`, for units without a metric."""
+        first = torch.eye(n_inputs, len(self.linear), out=self.linear.new_empty(0))
+        units = [replace(part, metric=first) for part in self.units]
+        return RadialMap(self.bias, first @ self.linear, units, self.weights)

@@ -15,7 +15,7 @@ from plicca.core.spectral import eigh
 from plicca.neural.radial import RadialMap, RadialUnits
 
 _RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
-_RANKS = (2, 3, 5, 8, 12, 20, 32, 64)
+_RANKS = (2, 3, 4, 6, 8, 12, 20, 32, 64)
 _ENSEMBLE_SIZE = 6
 # Larger groups are left out in parts, which bounds memory and affects tuning alone.
 _LARGEST_BLOCK = 64

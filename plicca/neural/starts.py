@@ -1,6 +1,6 @@
 """From sparse modes to a whole set of latents, at which training starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -8,7 +8,8 @@ from torch import Tensor
 
 from plicca.core.spectral import eigh, pseudo_power
 from plicca.core.state import Saved
-from plicca.neural.modes import SparseModes, regress, whitening_of
+from plicca.neural.bottleneck import MOST_LATENTS, decodable_modes, unrolled, with_latents
+from plicca.neural.modes import SparseModes, whitening_of
 from plicca.neural.radial import RadialMap
 from plicca.neural.views import View
 
@@ -48,9 +49,16 @@ class Start:
     modes: SparseModes
 
 
-def encoder_start(view: View, modes: SparseModes, n_latents: int) -> Start:
+def encoder_start(
+    view: View, modes: SparseModes, n_latents: int, rng: np.random.Generator
+) -> Start:
     """The modes, followed by the principal components of what they leave of Y."""
     coordinates = view.coordinates[view.train]
+    if n_latents <= MOST_LATENTS and n_latents < coordinates.shape[1]:
+        if modes.targets.shape[1] == n_latents:
+            modes = decodable_modes(view, modes, rng)
+        elif not modes.targets.shape[1] and (embedding := unrolled(view, n_latents, rng)):
+            return Start(embedding, modes)
     first = modes.encoder(coordinates)
     patterns = torch.linalg.pinv(first.mT @ first, hermitian=True) @ first.mT @ coordinates
     axes, scale = _principal(coordinates - first @ patterns, n_latents - first.shape[1])
@@ -78,11 +86,9 @@ def flow_start(view: View, modes: SparseModes, rng: np.random.Generator) -> Star
         shift, more = view.smoothers(rng, values @ others).fit(targets - left_out)
         left_out = left_out + more
     whitening = whitening_of(left_out)
-    left_out = left_out @ whitening
-    weights, ridge = regress(left_out, view.x[view.train], modes.weights.any(1))
     scaling = torch.block_diag(whitening, scale.diag())
     encoder = Coupling(torch.cat([directions, others], 1), shift, scaling)
-    return Start(encoder, replace(modes, left_out=left_out, weights=weights, ridge=ridge))
+    return Start(encoder, with_latents(view, modes, left_out @ whitening))
 
 
 def _principal(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from plicca.cca.study import Study
 from plicca.core.errors import InputError
 from plicca.core.folds import Split
@@ -15,13 +18,7 @@ from plicca.neural.plan import Plan, Setting
 from plicca.neural.starts import encoder_start
 from plicca.neural.views import MOST_COORDINATES, View, prominent_rank
 
-_SETTINGS = [
-    Setting(1, 0.3, False),
-    Setting(10, 0.2),
-    Setting(10, 1),
-    Setting(100, 0.2),
-    Setting(100, 1),
-]
+_SETTINGS = [Setting(1, 0.3, False), Setting(30, 1), Setting(300, 0.2), Setting(300, 1)]
 # Networks on Y itself cost far more, so they try fewer.
 _IMAGE_SETTINGS = [Setting(10, 0.3), Setting(300, 0.3)]
 
@@ -75,9 +72,18 @@ class ConditionalVAE(NeuralModel):
             n_latents = latents_for(study, views, n_latents, self.n_components)
         n_modes = min(self.n_components, n_latents)
         choice = self._choose_modes(study, splits, views, n_modes)
+        rng = np.random.default_rng(study.seed)
         pairs = zip(views, choice.modes, strict=True)
-        starts = [encoder_start(view, modes, n_latents) for view, modes in pairs]
-        job = VAEJob(views, starts, (n_modes, n_latents), picture, self.encoder, self.decoder)
+        starts = [encoder_start(view, modes, n_latents, rng) for view, modes in pairs]
+        job = VAEJob(
+            views,
+            starts,
+            (n_modes, n_latents),
+            picture,
+            self.encoder,
+            self.decoder,
+            own_values(study),
+        )
         automatic = _SETTINGS if picture is None else _IMAGE_SETTINGS
         plan = self._plan(
             study,
@@ -95,6 +101,12 @@ def latents_for(study: Study, views: list[View], wanted: int | str, n_modes: int
     if isinstance(wanted, str):
         wanted = max(prominent_rank(views[:-1], study.whole.features.shape[1]), n_modes)
     return min(wanted, views[-1].coordinates.shape[1])
+
+
+def own_values(study: Study) -> tuple[Tensor, Tensor] | None:
+    """The features and their means, unless a reducer stands between them and Y."""
+    whole = study.whole
+    return (whole.features, whole.y_adjustment.mean) if study.reducer is None else None
 
 
 def picture_of(
