@@ -58,8 +58,8 @@ def as_mesh(vertices: Any, faces: Any) -> tuple[np.ndarray, np.ndarray]:
     bad = ((corners < 0) | (corners >= len(points)) | (corners != corners.round())).any(1).numpy()
     if bad.any():
         raise InputError(
-            f"faces holds {corners[int(bad.argmax())].tolist()} at row {bad.argmax()}, but the mesh "
-            f"has {len(points)} vertices; number them from 0."
+            f"faces holds {corners[int(bad.argmax())].tolist()} at row {bad.argmax()}, but the "
+            f"mesh has {len(points)} vertices; number them from 0."
         )
     return points.numpy(), corners.long().numpy()
 
