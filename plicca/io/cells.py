@@ -37,6 +37,14 @@ def clean(cell: str) -> str:
     return cell[1:].strip() if cell.startswith("'") and runs_as_formula(cell[1:]) else cell
 
 
+def clean_all(cells: list[str]) -> list[str]:
+    """`clean` of each cell, at a glance where all are clean already."""
+    joined = "".join(cells)
+    if joined.isascii() and joined.isprintable() and " " not in joined and "'" not in joined:
+        return cells
+    return [clean(cell) for cell in cells]
+
+
 def is_gap(cell: str) -> bool:
     """Whether a clean cell says that there is no value."""
     return cell.lower() in GAPS

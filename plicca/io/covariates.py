@@ -10,12 +10,14 @@ import pandas as pd
 from plicca.core.errors import InputError
 from plicca.io.cells import number
 from plicca.io.columns import select, some
-from plicca.io.ids import id_columns, index_columns, is_serial_number
+from plicca.io.ids import id_columns, index_columns, serial_numbers
 from plicca.io.sentinels import check_codes, check_labels
 from plicca.io.table import Table
 
 _SITE = re.compile(r"(.*[ _.])?(site|scanner|center|centre|batch)([ _.]?id)?", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d{1,2}|[^\W\d]{3,9})\1\d{1,4}([ T].*)?")
+# A spreadsheet may save a date as a count of days, and a person as 20240131.
+_DATE_NAME = re.compile(r"(^|[ _.])(date|dob)($|[ _.])", re.IGNORECASE)
 _FEW_LEVELS = 10
 
 
@@ -41,14 +43,15 @@ def no_covariates(whole: Table, table: Table, reserved: Collection[str]) -> dict
     found = dict.fromkeys(id_columns(whole), "IDs") | dict.fromkeys(
         index_columns(whole), "row numbers"
     )
-    if not set(reserved) & set(whole.names) and is_serial_number(whole, whole.names[0]):
-        found.setdefault(whole.names[0], "row numbers")
+    found = dict.fromkeys(serial_numbers(whole), "row numbers") | found
     declared = select(table.settings.categorical, table.names, None, None)
     empty = np.isnan(table.values).all(axis=0)
     for j, name in enumerate(table.names):
         if name in found or name in reserved:
             continue
-        if j not in table.texts:
+        if _DATE_NAME.search(name) and {len(cell) for cell in table.text(name)} - {0} in ({5}, {8}):
+            found[name] = "dates"
+        elif j not in table.texts:
             found |= {name: "nothing"} if empty[j] else {}
         elif not (cells := table.labels(name)).any():
             found[name] = "nothing"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from plicca.core.errors import InputError
 from plicca.io.cells import number
-from plicca.io.columns import find, select, some
+from plicca.io.columns import find, is_subject_name, select, some
 from plicca.io.files import Files, without_files
 from plicca.io.ids import id_columns
 from plicca.io.layout import Layout
@@ -192,7 +192,8 @@ def _read_long(settings: DataSettings, layout: Layout | None) -> CurveData:
     if len(listed(settings.y)) > 1:
         raise InputError("data.value is for one long table, but data.y names several files.")
     table = open_table(listed(settings.y)[0], settings)
-    subject = _column(table, "y_id", next(iter(id_columns(table)), None))
+    likely = [*filter(is_subject_name, table.names), *id_columns(table), None]
+    subject = _column(table, "y_id", likely[0])
     time, value = _column(table, "times", find("time", table.names)), _column(table, "value")
     if subject is None or time is None or value is None:
         raise InputError(

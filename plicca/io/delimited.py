@@ -2,28 +2,25 @@
 
 import csv
 import gzip
-import io
 import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from plicca.core.errors import InputError
-from plicca.io.cells import clean, number, proofs
+from plicca.io.cells import clean, clean_all, number, proofs
 from plicca.io.columns import is_id_name, select
 from plicca.io.heads import SAMPLE_ROWS, edges, find_head
 from plicca.io.limits import MOST_CELLS, MOST_TEXT_BYTES, check_count, check_unpacked, most_unpacked
+from plicca.io.parsing import SPACES, Dialect, parse, parse_block
 from plicca.io.settings import DataSettings, listed
-from plicca.io.table import Table, clean_cells, make_table
+from plicca.io.table import Table, make_table
 
 # In order of precedence: a comma is often part of a number or a sentence, and a tab seldom is.
 _SEPARATORS = "\t;|,"
-_SPACES = " "
-_SAMPLE_BYTES = 50_000
-_GAPS = ["", "NA", "n/a", "N/A", "NaN", "nan"]
+_SAMPLE_BYTES = 10_000
 _PADDED = re.compile(r"0\d+|\d{16,}")
 
 
@@ -42,29 +39,38 @@ def read_delimited(path: Path, settings: DataSettings) -> Table:
     if not data:
         raise InputError(f"{path} has a header but no rows of data; export it again.")
     start = ends[head.start - 1] if head.start else comments
-    body = b"\n".join(lines[start:])
-    del lines
-
+    while not lines[-1].strip():
+        lines.pop()
+    del lines[:start]
     least = Counter(map(len, data)).most_common(1)[0][0]
     if head.names is not None:
         least = max(j for j, name in enumerate(head.names) if name) + 1
-    widths = _widths(body, separator, least, path, start, exact=head.names is None)
-    width = max(widths)
-    check_count(path, (len(widths), width), MOST_CELLS, "cells")
+    check_count(path, (len(lines), least), MOST_CELLS, "cells")
 
-    proven = proofs(cell for row in data for cell in edges(row))
+    proven = proofs(cell for row in data[:12] for cell in edges(row))
     mark = next(iter(proven)) if len(proven) == 1 else None
-    as_text = _text_columns(head.names, data, settings)
-    if mark is None and (separator == ";" or proven or settings.decimal == ","):
-        as_text = set(range(width))
-    decimal = mark if mark and separator != "," else "."
-    values, texts = _parse(body, separator, decimal, width, as_text)
-    if mark is None and not proven:
-        proven = proofs(cell for cells in texts.values() for cell in cells)
+    dialect = Dialect(separator, mark if mark and separator != "," else ".", set())
+    dialect.as_text = _text_columns(head.names, data, settings)
+    # Until the decimal mark is known, 1.234 must not pass for a number.
+    unsure = mark is None and (separator == ";" or bool(proven) or settings.decimal == ",")
+    regular = not unsure and len(data[0]) == least
+    cells = parse_block(lines, data[0], dialect) if regular else None
+    if cells is None:
+        body = b"\n".join(lines)
+        widths = _widths(body, separator, least, path, start, exact=head.names is None)
+        check_count(path, (len(widths), max(widths)), MOST_CELLS, "cells")
+        dialect.as_text |= set(range(max(widths) if unsure else 0))
+        cells = parse(body, max(widths), dialect)
+    values, texts = cells
+    if not proven:
+        proven = proofs(cell for column in texts.values() for cell in column)
         mark = next(iter(proven)) if len(proven) == 1 else None
-    table = make_table(
-        path, settings, head.names, values, texts, start + 1 + np.arange(len(values))
-    )
+    rows_in_file = start + 1 + np.arange(len(values))
+    # A row of NA is a subject or a time without values, unlike a row with nothing in it.
+    written = np.zeros(len(values), dtype=bool)
+    for row in np.flatnonzero(np.isnan(values[:, -1])) if len(values) == len(lines) else ():
+        written[row] = bool(lines[row].strip(b' \t,;|"'))
+    table = make_table(path, settings, head.names, values, texts, rows_in_file, written)
     table.mark, table.semicolons = mark, separator == ";"
     return table
 
@@ -99,7 +105,7 @@ def _sample(lines: list[bytes], start: int) -> list[str]:
 
 
 def _reader(lines: list[str], separator: str) -> "csv._reader":
-    if separator == _SPACES:
+    if separator == SPACES:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
@@ -119,9 +125,9 @@ def _separator(sample: list[str]) -> str:
     if scores:
         return max(scores, key=lambda separator: scores[separator])
     # Words with spaces between them are one label, unless there are numbers among them.
-    last = list(_reader(sample[-3:], _SPACES))
+    last = list(_reader(sample[1:][-3:] or sample, SPACES))
     spaced = all(len(row) > 1 and any(number(c) is not None for c in row) for row in last)
-    return _SPACES if spaced and len(sample[0].split()) > 1 else ","
+    return SPACES if spaced and len(sample[0].split()) > 1 else ","
 
 
 def _split(sample: list[str], separator: str, offset: int) -> tuple[list[list[str]], list[int]]:
@@ -129,10 +135,7 @@ def _split(sample: list[str], separator: str, offset: int) -> tuple[list[list[st
     rows, ends = [], []
     reader = _reader(sample, separator)
     for row in reader:
-        joined = "".join(row)
-        plain = joined.isascii() and joined.isprintable() and " " not in joined
-        cells = row if plain and "'" not in joined else [clean(cell) for cell in row]
-        if any(cells):
+        if any(cells := clean_all(row)):
             rows.append(cells)
             ends.append(offset + reader.line_num)
     return rows, ends
@@ -168,16 +171,14 @@ def _widths(
     if b'"' in body:
         body = re.sub(rb'"(?<![^\n\t %b]")[^"]*(?:""[^"]*)*"' % mark, b"q", body)
     records = body.split(b"\n")
-    if separator == _SPACES:
+    if separator == SPACES:
         widths = [len(record.split()) for record in records]
     else:
         widths = [record.count(mark) + 1 for record in records]
     for index, width in enumerate(widths):
         if width < least or (exact and width > least):
             bare = records[index].rstrip(b" \t" + mark)
-            if bare.strip() and (
-                width < least or separator == _SPACES or bare.count(mark) >= least
-            ):
+            if bare.strip() and (width < least or separator == SPACES or bare.count(mark) >= least):
                 raise InputError(
                     f"{path}, row {start + index + 1} ({bare[:30].decode(errors='replace')!r}) has "
                     f"{width} cells where the table has {least}; complete the row or delete it."
@@ -195,7 +196,7 @@ def _text_columns(
         return padded
     options = ("x_id", "y_id", "groups", "blocks", "labels", "nodes", "categorical")
     wanted = [entry for option in options for entry in listed(getattr(settings, option))]
-    named = set(select(wanted, header, None, None))
+    named = set(select(wanted, header, None, None)) if wanted else set()
     # IDs are whole numbers, which spares the search among the many names of a wide table.
     whole = [j for j, cell in enumerate(first[: len(header)]) if j < 24 or "." not in cell]
     return (
@@ -203,34 +204,3 @@ def _text_columns(
         | {j for j, name in enumerate(header) if name in named}
         | {j for j in whole if is_id_name(header[j]) or (j == 0 and first[0].isdigit())}
     )
-
-
-def _parse(
-    body: bytes, separator: str, decimal: str, width: int, as_text: set[int]
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    frame = pd.read_csv(
-        io.BytesIO(body),
-        sep=r"\s+" if separator == _SPACES else separator,
-        header=None,
-        names=range(width),
-        index_col=False,
-        dtype=dict.fromkeys(as_text, object) or None,
-        decimal=decimal,
-        na_values=_GAPS,
-        keep_default_na=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        float_precision="round_trip",
-        low_memory=False,
-    )
-    return split_frame(frame)
-
-
-def split_frame(frame: pd.DataFrame) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """The `values` and `texts` of a `Table`."""
-    plain = np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
-    if plain.all():
-        return frame.to_numpy(np.float64, na_value=np.nan), {}
-    values = np.full(frame.shape, np.nan, order="F")
-    values[:, plain] = frame.loc[:, plain].to_numpy(np.float64, na_value=np.nan)
-    return values, {int(j): clean_cells(frame.iloc[:, j]) for j in np.flatnonzero(~plain)}

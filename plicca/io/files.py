@@ -37,6 +37,11 @@ class Files:
         if not (self.tables or self.sources):
             raise InputError("No files are named; give data.x and data.y.")
         rosters = [table_roster(t, select(settings.x_id, t.names, None, None)) for t in self.tables]
+        for k, roster in enumerate(rosters):
+            # Without IDs, a subject whose covariates are all missing is saved as an empty row.
+            if self.sources and not (roster.named or roster.likely):
+                self.tables[k] = self.tables[k].with_empty_rows(self.sources[0].roster.n_rows)
+                roster.n_rows = len(self.tables[k])
         if layout is None:
             self._check_names()
         rosters += [source.roster for source in self.sources]
@@ -145,6 +150,10 @@ class Files:
             where, new = source.roster.source, self.layout is not None
             values, space, own = checked(values, space, where, self.match.ids, settings, new=new)
             parts, spaces, gaps = [*parts, values], [*spaces, space], gaps | own
+        if listed(settings.y_columns) + listed(settings.y_exclude) and all(
+            space.kind != "table" for space in spaces
+        ):
+            raise InputError("data.y_columns and data.y_exclude are for tables; use data.mask.")
         if gaps.any() and settings.incomplete == "drop":
             self.match.keep(~gaps, "a gap in Y")
             parts = [take(part, np.flatnonzero(~gaps), settings) for part in parts]

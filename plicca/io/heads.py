@@ -41,7 +41,8 @@ def find_head(rows: list[list[str]], path: Path, header: bool | None) -> Head:
         return sum(_is_word(grid[index][j]) for j in numeric)
 
     def like_data(index: int) -> bool:
-        return len(rows[index]) == width and bool(numeric) and not words(index)
+        named = words(index) or any(map(is_id_name, grid[index]))
+        return len(rows[index]) == width and bool(numeric) and not named
 
     # A header names every column in use, but perhaps the first. A title does not.
     first = next((i for i, row in enumerate(grid) if all(row[j] for j in used[1:] or used)), 0)
@@ -100,7 +101,13 @@ def _numbers_are_names(grid: list[list[str]], numeric: list[int], path: Path) ->
     apart = len(rest) >= 4 and ((top < 2 * low - high) | (top > 2 * high - low)).mean() > 0.5
     even = np.ptp(np.diff(values), axis=1) <= 0.02 * np.abs(np.diff(values)).min(axis=1)
     alone = ordered[1:].mean() < 0.2
-    if apart or (len(top) >= 4 and even[0] and not even[1]) or (len(top) >= 8 and alone):
+    digits = [sum(len(row[j]) for j in numeric) for row in grid[:16]]
+    rounder = len(top) >= 3 and digits[0] < 0.7 * min(digits[1:])
+    if (
+        apart
+        or (len(top) >= 4 and even[0] and not even[1])
+        or (alone and (rounder or len(top) > 7))
+    ):
         return True
     if counts or (len(top) >= 6 and alone):
         raise InputError(

@@ -10,7 +10,7 @@ from plicca.io.columns import is_id_name, is_index_name, is_subject_name
 from plicca.io.table import Table
 
 # Below this many rows, a column of distinct whole numbers is as likely a measurement.
-_ENOUGH_ROWS = 20
+ENOUGH_ROWS = 20
 
 
 @dataclass
@@ -39,13 +39,14 @@ def table_roster(table: Table, named: list[str]) -> Roster:
         return roster
     roster.likely = {name: table.text(name) for name in id_columns(table)}
     roster.indexes = {name: table.text(name) for name in index_columns(table)}
-    for j in sorted({0, *table.texts}):
+    first = table.position[first_column(table)]
+    for j in sorted({first, *table.texts}):
         name = table.names[j]
         if name in roster.likely or name in roster.indexes:
             continue
         if table.holds_numbers(name):
             distinct = (
-                j == 0 and table.header is not None and _whole_numbers(table, name) is not None
+                j == first and table.header is not None and _whole_numbers(table, name) is not None
             )
         else:
             distinct = 2 * len(pd.unique(table.texts[j])) > len(table)
@@ -71,9 +72,8 @@ def id_columns(table: Table) -> list[str]:
     positions = sorted({*table.texts, *np.flatnonzero(whole | np.isnan(table.values[0])).tolist()})
     names = [table.names[j] for j in positions]
     found = [name for name in names if is_id_name(name) and is_id(name, table.text(name))]
-    leftover = index_columns(table)
-    first = next((name for name in table.names if name not in leftover), None)
-    if first is not None and first not in found and table.position[first] in table.texts:
+    first = first_column(table)
+    if first not in found and table.position[first] in table.texts:
         cells = table.text(first)
         padded = any(len(cell) > 1 and cell[0] == "0" and cell.isdigit() for cell in cells[:100])
         distinct = len(table) > 2 and len(pd.unique(cells)) >= 0.9 * len(table)
@@ -93,14 +93,21 @@ def index_columns(table: Table) -> list[str]:
     return found
 
 
-def is_serial_number(table: Table, name: str) -> bool:
-    """Whether the first column numbers the rows, under a name that does not say so."""
-    if table.position[name] or table.header is None or len(table) < _ENOUGH_ROWS:
-        return False
-    values = _whole_numbers(table, name)
-    return values is not None and bool(
+def first_column(table: Table) -> str:
+    """The first column after any leftover row numbers."""
+    leftover = index_columns(table)
+    return next((name for name in table.names if name not in leftover), table.names[0])
+
+
+def serial_numbers(table: Table) -> list[str]:
+    """The first column, if it numbers the subjects under a name that does not say so."""
+    if table.header is None or len(table) < ENOUGH_ROWS or len(table.names) < 2:
+        return []
+    values = _whole_numbers(table, name := first_column(table))
+    counts = values is not None and (
         (np.diff(values) > 0).all() or np.ptp(values) < 1.2 * len(values)
     )
+    return [name] if counts else []
 
 
 def _whole_numbers(table: Table, name: str) -> np.ndarray | None:

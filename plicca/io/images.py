@@ -1,5 +1,6 @@
 """Imaging files as a space and its frames, which are read one at a time."""
 
+import io
 import math
 import re
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plicca.core.errors import InputError
+from plicca.io.cifti import is_cifti, open_cifti
 from plicca.io.limits import (
     MOST_VALUES_PER_SUBJECT,
     check_count,
@@ -70,13 +72,13 @@ def _hemisphere(path: Path) -> str | None:
 def _open_volume(path: Path) -> Image:
     import nibabel
 
+    if is_cifti(path):
+        return Image(path, *open_cifti(path))
     image: Any = nibabel.load(path, mmap=False)
     shape = tuple(int(size) for size in image.shape)
     compressed = path.suffix.lower() in (".gz", ".mgz")
     stored = Path(image.file_map["image"].filename)
     check_stored(stored, math.prod(shape) * image.get_data_dtype().itemsize, compressed=compressed)
-    if isinstance(image, nibabel.Cifti2Image):
-        return _open_cifti(path, image)
     grid, later = (*shape, 1, 1)[:3], shape[3:]
     if sum(size > 1 for size in later) > 1:
         raise InputError(f"{path} has the shape {shape}; at most four axes are read.")
@@ -88,61 +90,16 @@ def _open_volume(path: Path) -> Image:
         space.details = {"code": codes[0] or codes[1] or 2}
     if len(space.shape) == 1:
         space.structure = _hemisphere(path)
-    count = math.prod(later)
+    count, dtype = math.prod(later), np.result_type(image.get_data_dtype(), np.float32)
     if count == 1:
-        return Image(path, space, 1, lambda _: image.dataobj)
+        return Image(path, space, 1, lambda _: np.asarray(image.dataobj, dtype))
     # With the file kept open, frames read in turn unpack it only once.
     stack: Any = nibabel.load(path, mmap=False, keep_file_open=True)
-    return Image(path, space, count, lambda i: stack.dataobj[(..., *np.unravel_index(i, later))])
 
+    def read(index: int) -> np.ndarray:
+        return np.asarray(stack.dataobj[(..., *np.unravel_index(index, later))], dtype)
 
-def _open_cifti(path: Path, image: Any) -> Image:
-    from nibabel import cifti2
-
-    rows, axis = (image.header.get_axis(index) for index in (0, 1))
-    if not isinstance(axis, cifti2.BrainModelAxis | cifti2.ParcelsAxis):
-        raise InputError(f"{path} has neither vertices nor parcels along its columns.")
-    parcels = isinstance(axis, cifti2.ParcelsAxis)
-    header = cifti2.Cifti2Header.from_axes((cifti2.ScalarAxis(["map"]), axis))
-    space = Space("cifti", ".pscalar.nii" if parcels else ".dscalar.nii", (len(axis),))
-    space.structure = header.to_xml().decode()
-    space.names = [str(name) for name in axis.name] if parcels else None
-    # CIFTI interleaves its frames, so one cannot be read without the others.
-    whole = image.dataobj
-    mapped = np.memmap(path, whole.dtype, "r", whole.offset, whole.shape, "F")
-    scaled = (whole.slope, whole.inter) != (1, 0)
-    return Image(
-        path,
-        space,
-        len(rows),
-        lambda i: mapped[i] * whole.slope + whole.inter if scaled else np.array(mapped[i]),
-    )
-
-
-def cifti_axis(space: Space) -> Any:
-    """The vertices, voxels or parcels of a CIFTI file."""
-    from nibabel.cifti2.parse_cifti2 import Cifti2Parser
-
-    parser = Cifti2Parser()
-    parser.parse(string=str(space.structure).encode())
-    return parser.header.get_axis(1)
-
-
-def cortical_vertices(space: Space) -> np.ndarray:
-    """Which vertices of a CIFTI file's surfaces, in turn, hold its values."""
-    axis = cifti_axis(space)
-    kept = np.ones(space.grid, dtype=bool) if space.mask is None else space.mask
-    if space.names is not None or (axis.volume_mask & kept).any():
-        raise InputError(
-            "data.mesh needs values at vertices alone, but the CIFTI files hold parcels or voxels; "
-            "leave those out with data.mask."
-        )
-    surfaces = []
-    for name, span, part in axis.iter_structures():
-        if name in axis.nvertices:
-            surfaces.append(np.zeros(axis.nvertices[name], dtype=bool))
-            surfaces[-1][part.vertex[kept[span]]] = True
-    return np.concatenate(surfaces)
+    return Image(path, space, count, read)
 
 
 def load_gifti(path: Path) -> Any:
@@ -176,12 +133,10 @@ def _open_curv(path: Path) -> Image:
     check_stored(path, 15 + 4 * vertices, compressed=False)
     space = Space("curv", ".curv", (vertices,), structure=_hemisphere(path))
     space.details = {"faces": faces}
-    return Image(path, space, 1, lambda _: read_morph_data(path).astype(np.float32))
+    return Image(path, space, 1, lambda _: read_morph_data(path))
 
 
 def _open_picture(path: Path) -> Image:
-    import io
-
     from PIL import Image as Pillow
 
     picture: Any = Pillow.open(

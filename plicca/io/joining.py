@@ -11,7 +11,7 @@ import numpy as np
 
 from plicca.core.errors import InputError
 from plicca.io.columns import is_subject_name, some
-from plicca.io.ids import Roster
+from plicca.io.ids import ENOUGH_ROWS, Roster
 
 _PARTS = "|"
 _DIGITS = re.compile(r"(\d+)")
@@ -115,14 +115,23 @@ class _Option:
         if self.sure and other.sure:
             return count
         related = self.sure or other.sure or self.columns.keys() == other.columns.keys()
-        return count if related and count >= 0.8 * min(len(self.keys), len(other.keys)) else 0
+        fewest = min(len(self.keys), len(other.keys))
+        return (
+            count if related and count >= (0.25 if fewest >= ENOUGH_ROWS else 0.8) * fewest else 0
+        )
 
 
 def _choose_columns(rosters: Sequence[Roster]) -> list[dict[str, np.ndarray]]:
     """Each file's ID columns: those named, or else the one that best matches the other files."""
     options = [_Option(f, roster.named, True) for f, roster in enumerate(rosters) if roster.named]
+    # Distinct values under one name in two files are IDs, even if none of them match.
+    files_with = Counter(name for roster in rosters for name in roster.possible)
     options += [
-        _Option(f, {name: ids}, name in roster.likely)
+        _Option(
+            f,
+            {name: ids},
+            name in roster.likely or (files_with[name] > 1 and len(ids) >= ENOUGH_ROWS),
+        )
         for f, roster in enumerate(rosters)
         for name, ids in (roster.likely | roster.possible).items()
     ]
@@ -184,7 +193,7 @@ def _by_id(
             raise _duplicate(roster, ids[f], ids[f][positions[f][twice[0]]], columns[f])
         for row, key in enumerate(keys[f]):
             if not key:
-                dropped.append((f"row {row + 1}", f"no ID in {roster.source}"))
+                dropped.append((f"data row {row + 1}", f"no ID in {roster.source}"))
             elif key not in shared and key not in seen:
                 lacking = next(
                     r for r, has in zip(rosters, positions, strict=True) if key not in has

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plicca.core.files import atomic
-from plicca.io.images import cifti_axis
+from plicca.io.cifti import cifti_axis
 from plicca.io.spaces import Space
 
 

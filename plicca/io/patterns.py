@@ -20,7 +20,7 @@ from plicca.io.delimited import read_text
 from plicca.io.ids import Roster
 from plicca.io.images import is_image, open_image
 from plicca.io.limits import MOST_CELLS, check_count, ending, existing, reading
-from plicca.io.sentinels import check_codes
+from plicca.io.parsing import MOST_THREADS
 from plicca.io.settings import DataSettings
 from plicca.io.sources import Source, measured_columns
 from plicca.io.spaces import Space
@@ -29,8 +29,8 @@ from plicca.io.tables import open_table
 
 ID = "{id}"
 _TIME_COLUMNS = {"time", "t", "tr", "frame", "volume", "timepoint", "time_s"}
-_UNPACKED_IN_THREADS = (".gz", ".mgz", ".gii")
-_MOST_THREADS = 8
+_UNPACKED_IN_THREADS = (".gz", ".mgz", ".gii", ".npz", ".png")
+_WORTH_A_THREAD = 50_000
 # A subject's space, and what reads its values once the mask is settled.
 Opened = tuple[Space, Callable[[Space], np.ndarray]]
 
@@ -55,6 +55,8 @@ class PatternSource(Source):
         else:
             first = values
         space = self.settled(own, paths[0])
+        if own.details.get("header") is False:
+            self.settings = replace(self.settings, header=False)
         leading = self._values(paths[0], space, paths[0]) if first is None else first(space)
 
         def read_like_first(path: Path) -> np.ndarray:
@@ -145,13 +147,14 @@ def _matches(pattern: str) -> tuple[list[str], list[Path]]:
 
 def _each(read: Callable[[Path], np.ndarray], paths: list[Path]) -> Iterator[np.ndarray]:
     """`read` of each path in turn. Unpacking frees the interpreter, so threads share it."""
-    threads = min(_MOST_THREADS, os.cpu_count() or 1)
-    if not (paths and paths[0].suffix.lower() in _UNPACKED_IN_THREADS and threads > 1):
+    # Handing small files to threads costs more than it saves.
+    packed = paths and paths[0].suffix.lower() in _UNPACKED_IN_THREADS
+    if not (packed and paths[0].stat().st_size > _WORTH_A_THREAD):
         yield from map(read, paths)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(paths), 4 * threads):
-            yield from pool.map(read, paths[start : start + 4 * threads])
+    with ThreadPoolExecutor(MOST_THREADS) as pool:
+        for start in range(0, len(paths), 4 * MOST_THREADS):
+            yield from pool.map(read, paths[start : start + 4 * MOST_THREADS])
 
 
 def _subject_table(
@@ -163,14 +166,14 @@ def _subject_table(
     columns = measured_columns(table, times, notes)
     values = table.numbers(columns)
     names = None if table.header is None else columns
+    details = {"header": table.header is not None}
     if len(table) == 1:
-        return names, values[0], {}
+        return names, values[0], details
     if len(columns) == 1:
         first = table.names[0]
         labelled = first not in columns and not table.holds_numbers(first)
-        return table.text(first).tolist() if labelled else None, values[:, 0], {}
-    check_codes(values, lambda j: f"{path}, column {columns[j]!r}", settings, covariates=False)
-    return names, values, {"square": len(table) == len(columns)}
+        return table.text(first).tolist() if labelled else None, values[:, 0], details
+    return names, values, details | {"square": len(table) == len(columns)}
 
 
 def _freesurfer_stats(

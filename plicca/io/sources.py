@@ -10,7 +10,7 @@ import numpy as np
 from plicca.core.errors import InputError
 from plicca.io.arrays import ArrayFile
 from plicca.io.columns import find, freesurfer_totals, is_id_name, select, some
-from plicca.io.ids import Roster, id_columns, index_columns, is_id, table_roster
+from plicca.io.ids import Roster, id_columns, index_columns, is_id, serial_numbers, table_roster
 from plicca.io.images import Image
 from plicca.io.limits import ending
 from plicca.io.masks import masked
@@ -48,6 +48,10 @@ class Source:
         """`space` with its mask, or the earlier study's if the two agree."""
         if self.known is None:
             return masked(space, self.mask, path, self.settings)
+        # Rows may be times, whose number is for the model to judge.
+        plain = self.known.kind == space.kind == "array" and self.known.mask is None
+        if plain and self.known.grid[-1] == space.grid[-1] and len(space.grid) <= 2:
+            return space
         self.known.require_same(space, path, "the files that the model was fitted on")
         return self.known
 
@@ -85,7 +89,8 @@ class TableSource(Source):
         else:
             names = measured_columns(table, reserved, self.notes, whole=self.table)
         values = table.numbers(names)
-        empty = np.isnan(values[0]) & np.isnan(values).all(axis=0)
+        empty = np.isnan(values[0])
+        empty[empty] = np.isnan(values[:, empty]).all(axis=0)
         if empty.any() and not empty.all() and self.known is None and table.header is not None:
             self.notes.append(f"Y leaves out empty columns: {some(np.array(names)[empty])}.")
             values, names = values[:, ~empty], np.array(names)[~empty].tolist()
@@ -112,8 +117,9 @@ def measured_columns(
     left_out = {*select(settings.y_exclude, table.names, None, None), *reserved}
     if settings.y_columns is None:
         left_out |= {*index_columns(whole)}
-        others = [*id_columns(whole), *freesurfer_totals(table.names)]
-        others += [table.names[j] for j in table.texts if not table.holds_numbers(table.names[j])]
+        others = [*id_columns(whole), *serial_numbers(whole), *freesurfer_totals(table.names)]
+        worded = [name for j in table.texts if (name := table.names[j]) not in left_out]
+        others += [name for name in worded if not table.holds_numbers(name)]
         if others := [name for name in dict.fromkeys(others) if name not in left_out]:
             notes.append(f"Y leaves out IDs, text and totals in {table.path.name}: {some(others)}.")
         chosen, left_out = table.names, {*left_out, *others}

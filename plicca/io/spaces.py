@@ -61,7 +61,7 @@ class Space:
         return full
 
     def require_same(self, other: "Space", path: object, reference: object) -> None:
-        """Refuse the file at `path`, whose space is `other`, unless its values lie where ours do."""
+        """Refuse the file `path`, whose space is `other`, unless its values lie where ours do."""
         if difference := self._difference(other):
             raise InputError(
                 f"{path} does not fit {reference}: it has {difference}; "

@@ -45,11 +45,12 @@ def gather(arrays: Iterable[np.ndarray], count: int, settings: DataSettings) -> 
     dtype = np.result_type(first.dtype, np.float32)
     expected = count * first.size * dtype.itemsize
     if not is_large(expected):
-        parts = [first, *rest]
-        dtype = np.result_type(*{part.dtype for part in parts}, np.float32)
-        if all(part.shape == first.shape for part in parts):
-            return np.array(parts, dtype=dtype)
-        return [np.array(part, dtype=dtype) for part in parts]
+        stack = np.empty((count, *first.shape), dtype)
+        for row, part in enumerate(chain([first], rest)):
+            if part.shape != first.shape:
+                return [*stack[:row], *(np.array(later, dtype) for later in chain([part], rest))]
+            stack[row] = part
+        return stack
     shapes = []
     with scratch_file(settings, expected) as file:
         for part in chain([first], rest):

@@ -1,16 +1,17 @@
 """A study's files as aligned arrays."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plicca.core.errors import InputError
+from plicca.io.cifti import cortical_vertices
 from plicca.io.columns import find, select, some
 from plicca.io.covariates import frame_of, is_categorical, no_covariates
 from plicca.io.files import Files, without_files
-from plicca.io.images import cortical_vertices
 from plicca.io.layout import Layout
 from plicca.io.meshes import Mesh, read_mesh, within_mask
 from plicca.io.settings import DataSettings, listed
@@ -181,17 +182,22 @@ def _part_shared(files: Files, names: list[str], confounds: dict[str, bool]) -> 
             continue
         table = source.table
         excluded = select(settings.y_exclude, table.names, None, None)
-        common = [n for n in (*names, *confounds) if n in table.position and n not in excluded]
-        table = table.take(rows) if common else table
-        shared = [n for n, home in _locate(files, common).items() if _equal(*home, table)]
+        common = [name for name in files.x_names if name in table.position and name not in excluded]
+        table, own = (table.take(rows), _used_tables(files)) if common else (table, [])
+        shared = [n for n in common if any(n in x.position and _equal(x, n, table) for x in own)]
+        used = {*names, *confounds}
+        # A few columns that Y's file repeats from X's describe the subjects, in use or not.
+        if 2 * len(shared) > len(table.names) or any(x.path == table.path for x in own):
+            shared = [name for name in shared if name in used]
         wanted = set(select(settings.y_columns, table.names, None, None))
-        for_y = [name for name in shared if name in wanted]
+        for_y = [name for name in shared if name in wanted and name in used]
         if for_y and (settings.x_columns is not None or set(for_y) & set(confounds)):
             raise InputError(f"{some(for_y)} would be in both X and Y; leave it out of one.")
         names[:] = [name for name in names if name not in wanted or name not in shared]
         reserved[-1] = set(shared) - wanted
-        if reserved[-1] and settings.y_columns is None:
-            files.match.notes.append(f"Y leaves out columns of X: {some(sorted(reserved[-1]))}.")
+        told = sorted(reserved[-1] - {*source.roster.indexes, *chain(*files.match.columns)})
+        if told and settings.y_columns is None:
+            files.match.notes.append(f"Y leaves out columns that data.x has too: {some(told)}.")
     if files.tables and not names:
         raise InputError("Every column of X is in Y too; name X's own in data.x_columns.")
     return reserved
@@ -216,7 +222,7 @@ def _mesh(settings: DataSettings, spaces: list[Space]) -> Mesh | None:
     used = np.concatenate(
         [np.ones(s.grid, bool).ravel() if s.mask is None else s.mask.ravel() for s in spaces]
     )
-    if len(spaces) == 1 and spaces[0].kind == "cifti" and len(used) != len(mesh[0]):
+    if len(spaces) == 1 and spaces[0].kind == "cifti":
         used = cortical_vertices(spaces[0])
     if len(used) == len(mesh[0]):
         return within_mask(mesh, used)

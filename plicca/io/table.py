@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plicca.core.errors import InputError
-from plicca.io.cells import GAPS_AMONG_NUMBERS, clean, is_gap, number, proofs, readings, spelled
+from plicca.io.cells import GAPS_AMONG_NUMBERS, clean_all, is_gap, number, proofs, readings, spelled
 from plicca.io.columns import distinct_names, some
 from plicca.io.settings import DataSettings
 
@@ -19,7 +19,9 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _WHOLE_WITH_POINT = re.compile(r"([+-]?\d+)[.,]0+")
-_WITH_UNIT = re.compile(r"[$€£<>~]? ?[+-]?\d[\d.,]* ?(%|[$€£]|[^\W\d]{0,6})")
+_WITH_UNIT = re.compile(
+    r"[$€£<>~(]? ?[+-]?\d[\d,]*(\.\d+)?( ?[%$€£)*-]+| [^\W\d][\w/]{0,6}|[a-zµ]{1,3}| ?[(±].*)?"
+)
 
 
 @dataclass
@@ -62,10 +64,24 @@ class Table:
         texts = {j: cells[rows] for j, cells in self.texts.items()}
         return replace(self, values=self.values[rows], texts=texts, rows=self.rows[rows])
 
+    def with_empty_rows(self, count: int) -> "Table":
+        """The table with its empty rows as rows of gaps, if it then has `count` rows."""
+        places = self.rows - self.rows[0]
+        if places[-1] + 1 != count or len(self) == count:
+            return self
+        values = np.full((count, len(self.names)), np.nan)
+        texts = {j: np.full(count, "", dtype=object) for j in self.texts}
+        values[places] = self.values
+        for j, cells in texts.items():
+            cells[places] = self.texts[j]
+        return replace(self, values=values, texts=texts, rows=self.rows[0] + np.arange(count))
+
     def text(self, name: str) -> np.ndarray:
         """A column as text, with "" for gaps. The 7.0 of a spreadsheet is "7"; 007 stays."""
         j = self.position[name]
         if j in self.texts:
+            if not re.search("[.,]0", "".join(self.texts[j])):
+                return self.texts[j].copy()
             codes, cells = pd.factorize(self.texts[j])
             words = [m[1] if (m := _WHOLE_WITH_POINT.fullmatch(cell)) else cell for cell in cells]
         else:
@@ -91,12 +107,16 @@ class Table:
         parsed = np.array([number(cell) is not None for cell in counts.index], dtype=bool)
         if 2 * counts[parsed].sum() >= counts.sum() or 2 * parsed.sum() > len(parsed):
             return True
-        return len(counts) > 10 and all(_WITH_UNIT.fullmatch(cell) for cell in counts.index)
+        # A few repeated values such as "10 mg" are labels; many are measurements with a unit.
+        decorated = sum(bool(_WITH_UNIT.fullmatch(cell)) for cell in counts.index)
+        return decorated > max(min(10, counts.sum() / 2), 0.8 * len(counts))
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """These columns as (rows, len(names)) float64, with NaN for gaps and codes."""
         positions = [self.position[name] for name in names]
-        block = self.values.take(positions, axis=1)
+        run = positions and positions == list(range(positions[0], positions[-1] + 1))
+        chosen = slice(positions[0], positions[-1] + 1) if run else positions
+        block = np.array(self.values[:, chosen], order="C")
         for k, j in enumerate(positions):
             if j in self.texts:
                 block[:, k] = self._parse(names[k], self.texts[j])
@@ -166,8 +186,9 @@ def blank_codes(values: np.ndarray, codes: Sequence[str]) -> None:
 def clean_cells(cells: object) -> np.ndarray:
     """Cells of any kind as clean text, with "" for gaps."""
     codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
-    words = [clean(cell.decode() if isinstance(cell, bytes) else str(cell)) for cell in distinct]
-    return np.array([*("" if is_gap(word) else word for word in words), ""], dtype=object)[codes]
+    words = [cell.decode() if isinstance(cell, bytes) else str(cell) for cell in distinct]
+    words = ["" if len(word) < 5 and is_gap(word) else word for word in clean_all(words)]
+    return np.array([*words, ""], dtype=object)[codes]
 
 
 def make_table(
@@ -177,8 +198,9 @@ def make_table(
     values: np.ndarray,
     texts: dict[int, np.ndarray],
     rows: np.ndarray,
+    written: np.ndarray | bool = False,
 ) -> Table:
-    """A table without its empty rows, its empty unnamed columns and its rows of totals."""
+    """A table without its empty unnamed columns, totals, and empty rows but those `written`."""
     filled = ~np.isnan(values)
     for j, cells in texts.items():
         filled[:, j] = cells != ""
@@ -199,10 +221,7 @@ def make_table(
         texts = {k: texts[j] for k, j in enumerate(kept) if j in texts}
     names = distinct_names(labels)
     table = Table(path, settings, names, values, texts, rows, None if header is None else labels)
-    # In one column, a gap between values is a subject without a value, not an empty row.
-    present = np.flatnonzero(filled.any(axis=1))
-    if len(kept) == 1 and len(present) and present[-1] - present[0] + 1 < 2 * len(present) - 1:
-        present = np.arange(present[0], present[-1] + 1)
+    present = np.flatnonzero(filled.any(axis=1) | written) if kept else np.arange(0)
     while len(present) > 2 and (label := _summary_label(table, present, filled)):
         table.notes.append(f"Row {rows[present[-1]]} of {path.name} ({label!r}) is no subject.")
         present = present[:-1]

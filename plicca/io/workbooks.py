@@ -1,7 +1,9 @@
 """Tables in Excel workbooks and Parquet files."""
 
+import glob
 import warnings
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,9 @@ import numpy as np
 from plicca.core.errors import InputError, suggestion
 from plicca.io.cells import clean, number, proofs, spelled
 from plicca.io.columns import some
-from plicca.io.delimited import split_frame
 from plicca.io.heads import SAMPLE_ROWS, find_head
 from plicca.io.limits import MOST_CELLS, check_count, check_unpacked
+from plicca.io.parsing import split_frame
 from plicca.io.settings import DataSettings
 from plicca.io.table import Table, clean_cells, make_table
 
@@ -92,22 +94,27 @@ def _as_text(cell: Any, *, marked: bool = False) -> str:
     return f"{text}0" if marked and text[-4:-3] == "." and "e" not in text else text
 
 
-def read_parquet(path: Path, settings: DataSettings) -> Table:
-    """Read a Parquet file with DuckDB, which is kept from fetching extensions."""
-    import glob
-
+@cache
+def _database() -> Any:
+    """DuckDB, kept from fetching extensions."""
     import duckdb
 
     offline: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config=offline) as database:
+    return duckdb.connect(config=offline)
+
+
+def read_parquet(path: Path, settings: DataSettings) -> Table:
+    """Read a Parquet file."""
+    with _database().cursor() as database:
         stored = database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
         shape = stored.shape
         check_count(path, shape, MOST_CELLS, "cells")
         check_unpacked(path, 8 * shape[0] * shape[1])
         frame = stored.df()
     values, texts = split_frame(frame)
-    for j in np.flatnonzero((np.abs(values) > 2**53).any(axis=0)):
-        if frame.dtypes.iloc[j].kind in "iu":
-            texts[int(j)] = clean_cells(frame.iloc[:, j])
+    for j, dtype in enumerate(frame.dtypes):
+        # Such IDs would lose their last digits as floats.
+        if dtype.kind in "iu" and (np.abs(values[:, j]) > 2**53).any():
+            texts[j] = clean_cells(frame.iloc[:, j])
     header = [clean(name) for name in frame.columns]
     return make_table(path, settings, header, values, texts, 1 + np.arange(len(frame)))
