@@ -1,6 +1,6 @@
 """Opening a saved model from its file, a run's folder or a checkpoint."""
 
-import pickle
+import zipfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +17,7 @@ from plicca.core.modelfile import (
     CHECKPOINT_FOLDER,
     CHECKPOINT_KEY,
     MODEL_FILE,
+    check_intact,
     model_tree,
     read_model,
 )
@@ -36,17 +37,21 @@ def load(
     package = import_module("plicca")
     try:
         header, tensors = _read_checkpoint(file) if file.suffix == ".ckpt" else read_model(file)
-        model = unpack(
-            model_tree(header), tensors, target, modules or {}, lambda n: getattr(package, n, None)
-        )
+        tree = model_tree(header)
+        check_intact(header, tensors)
+        model = unpack(tree, tensors, target, modules or {}, lambda n: getattr(package, n, None))
         if not isinstance(model, Estimator):
             raise InputError("it holds no estimator")
-        _set_device(model, device)
-    except InputError as error:
-        raise InputError(f"Cannot open {file}: {error}.") from None
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot open {file}: its header is damaged ({error!r}).") from None
-    return model
+        _set_device(model, device, {id(module) for module in (modules or {}).values()})
+    except (InputError, OSError) as error:
+        reason = str(error)
+    except (ImportError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        reason = f"its header is damaged ({error!r:.200})"
+    else:
+        return model
+    raise InputError(f"Cannot open {file}: {' '.join(reason.split())[:500]}.")
 
 
 def _find(path: Path) -> Path:
@@ -64,22 +69,29 @@ def _find(path: Path) -> Path:
 
 
 def _read_checkpoint(file: Path) -> tuple[str, dict[str, Tensor]]:
-    try:
-        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, EOFError, IndexError, OSError, RuntimeError):
-        raise InputError("it is truncated, or holds more than tensors and plain data") from None
+    with file.open("rb") as stored:
+        try:
+            # torch stores its records uncompressed, so together they fit into the file.
+            claimed = sum(record.file_size for record in zipfile.ZipFile(stored).infolist())
+            if claimed > file.stat().st_size:
+                raise ValueError("The records claim more bytes than there are.")
+            stored.seek(0)
+            checkpoint = torch.load(stored, map_location="cpu", weights_only=True)
+        except Exception:
+            raise InputError("it is truncated, or holds more than tensors and plain data") from None
     if not isinstance(checkpoint, dict) or CHECKPOINT_KEY not in checkpoint:
         raise InputError("it is a checkpoint that plicca did not write")
     header, tensors = checkpoint[CHECKPOINT_KEY]
     return header, tensors
 
 
-def _set_device(value: Any, device: Device) -> None:
+def _set_device(value: Any, device: Device, handed_back: set[int]) -> None:
     """Point a model, and the estimators within it, at the device that now holds their tensors."""
+    if id(value) in handed_back or isinstance(value, Tensor | torch.nn.Module):
+        return
     if isinstance(value, Estimator):
         value.device = device
-    if isinstance(value, list | tuple):
-        for part in value:
-            _set_device(part, device)
-    elif hasattr(value, "__dict__") and not isinstance(value, Tensor | torch.nn.Module):
-        _set_device(list(vars(value).values()), device)
+    parts = getattr(value, "__dict__", value)
+    if isinstance(parts, list | tuple | dict):
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            _set_device(part, device, handed_back)

@@ -16,6 +16,8 @@ def as_tensor(
 ) -> Tensor:
     """`value` as a tensor. It may share the caller's memory, so never change it in place."""
     if isinstance(value, Tensor):
+        if value.is_complex():
+            raise InputError(f"{name} must hold real numbers, but its values are complex.")
         return value.detach().to(device=device, dtype=dtype)
     try:
         if isinstance(value, pd.DataFrame | pd.Series):

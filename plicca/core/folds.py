@@ -14,7 +14,9 @@ Split = tuple[np.ndarray, np.ndarray]
 
 def as_labels(labels: Any, name: str, n_rows: int) -> np.ndarray:
     """Codes 0, 1, ... for one label per row, in order of first appearance."""
-    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
+    # Among texts in a list, NumPy would turn a NaN into the label "nan".
+    kind = object if isinstance(labels, list | tuple) else None
+    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels, dtype=kind)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"{name} has shape {values.shape}, but there are {n_rows} rows; give each one label."
@@ -36,7 +38,7 @@ def make_splits(
     if hasattr(cv, "split") and not isinstance(cv, str):
         cv = list(cv.split(np.zeros((n_rows, 1)), groups=groups))
     if isinstance(cv, list | tuple):
-        return [_checked_split(train, test, n_rows, groups) for train, test in cv]
+        return [_checked_split(split, n_rows, groups) for split in cv]
     check_number("cv", cv, minimum=2, integer=True)
     folds = _assign_folds(cv, np.arange(n_rows) if groups is None else groups, rng)
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
@@ -55,11 +57,11 @@ def _assign_folds(n_folds: int, groups: np.ndarray, rng: np.random.Generator) ->
     return folds[codes]
 
 
-def _checked_split(train: Any, test: Any, n_rows: int, groups: np.ndarray | None) -> Split:
+def _checked_split(split: Any, n_rows: int, groups: np.ndarray | None) -> Split:
     rows = np.arange(n_rows)
     try:
-        train, test = rows[np.asarray(train)], rows[np.asarray(test)]
-    except IndexError:
+        train, test = (rows[np.asarray(side)] for side in split)
+    except (IndexError, TypeError, ValueError):
         raise InputError(f"cv holds a split that is not made of rows 0 to {n_rows - 1}.") from None
     units = rows if groups is None else groups
     if np.intersect1d(units[train], units[test]).size:

@@ -1,9 +1,11 @@
 """The model file: safetensors with a JSON header that carries a format version."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -24,7 +26,28 @@ def describe(model: Any) -> tuple[str, dict[str, Tensor]]:
     """The header and the tensors that together hold `model`."""
     tree, tensors = pack(model)
     header = {"format_version": FORMAT_VERSION, "written_by": __version__, "model": tree}
-    return json.dumps(header), tensors
+    return json.dumps(header | {"checksum": _checksum(tree, tensors)}), tensors
+
+
+def _checksum(tree: Any, tensors: dict[str, Tensor]) -> int:
+    """Neither safetensors nor torch notices a changed byte, which would change the results."""
+    checksum = zlib.crc32(json.dumps(tree).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
+        if tensor.numel():
+            checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def check_intact(header: str, tensors: dict[str, Tensor]) -> None:
+    """Refuse a model that is not as it was written."""
+    for tensor in tensors.values():
+        # A checkpoint can describe a huge view of a few stored bytes.
+        if not tensor.is_contiguous() or tensor.nbytes > tensor.untyped_storage().nbytes():
+            raise InputError("it is damaged: a tensor claims more values than it stores")
+    fields = json.loads(header)
+    if fields.get("checksum") not in (None, _checksum(fields["model"], tensors)):
+        raise InputError("it is damaged: its contents do not match their checksum")
 
 
 def model_tree(header: str) -> Any:

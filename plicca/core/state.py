@@ -101,6 +101,11 @@ def unpack(
     import_class: Callable[[str], object],
 ) -> Any:
     """The inverse of `pack`. `import_class` imports the module of a class not yet seen."""
+    unused = dict(tensors)
+
+    def take(key: str) -> Tensor:
+        # `pack` refers to each tensor once; copies of one could fill any memory.
+        return unused.pop(key)
 
     def walk(node: Any) -> Any:
         match node:
@@ -109,9 +114,9 @@ def unpack(
             case {"float": text}:
                 return float(text)
             case {"tensor": key}:
-                return tensors[key].to(device, copy=True)
+                return take(key).to(device, copy=True)
             case {"array": key}:
-                return tensors[key].numpy().copy()
+                return take(key).numpy().copy()
             case {"labels": labels, "shape": shape}:
                 return np.fromiter(walk(labels), dtype=object).reshape(shape)
             case {"tuple": parts}:
@@ -134,6 +139,9 @@ def unpack(
             raise InputError(f"it names the class {name!r}, which is none of plicca's")
         instance: Any = object.__new__(kind)
         vars(instance).update({key: walk(part) for key, part in fields.items()})
+        if name == "Pipeline":
+            # A refit would unpickle whatever lies in the folder that `memory` names.
+            instance.memory = None
         return instance
 
     def hand_back(name: str, weights: dict[str, str] | None) -> Any:
