@@ -16,6 +16,8 @@ LOOK_AHEAD = 2
 # A rise of the held-out sum of squares by this many rows' worth is more than chance. A steep
 # one means that noise columns pour in, and there is no use in looking further ahead.
 _CLEAR_RISE, _STEEP_RISE = 5, 20
+# Nor is there with more columns than this, and than half the rows.
+_CROWD = 100
 
 
 class LassoPath:
@@ -91,7 +93,8 @@ class LassoPath:
         A flat stretch alone does not say so: columns that matter only jointly enter late.
         """
         moments, gains = self.problems.moments, self.gains.sum(0).tolist()
-        if gains[-1] < max(gains) - _STEEP_RISE * variance:
+        crowded = n_active > max(moments.n_rows // 2, _CROWD)
+        if gains[-1] < max(gains) - (0 if crowded else _STEEP_RISE * variance):
             return True
         if len(gains) <= LOOK_AHEAD:
             return False
@@ -103,12 +106,16 @@ class LassoPath:
         return flat and n_active >= min(moments.n_columns, moments.n_rows // 2)
 
 
-def solve_at(problems: Problems, penalty: float, tolerance: float) -> Regression:
+def solve_at(
+    problems: Problems, penalty: float, tolerance: float, likely: Tensor | None = None
+) -> Regression:
     """The lasso at one penalty; least squares at 0."""
     design, cross = problems.moments.train[problems.which], problems.cross
     if penalty == 0:
         index = torch.arange(cross.shape[1], device=cross.device).expand(len(cross), -1)
         return Regression(index, design.least_squares(cross), None)
     penalties = cross.new_tensor([penalty])
-    (last,) = group_lasso_path(design, cross, penalties, problems.membership, tolerance=tolerance)
+    (last,) = group_lasso_path(
+        design, cross, penalties, problems.membership, tolerance=tolerance, likely=likely
+    )
     return Regression(last.index, last.weights[:, 0], last.gram)

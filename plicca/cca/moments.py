@@ -69,10 +69,13 @@ class SplitMoments:
     Held-out rows are centred on their own mean, as for a correlation.
     """
 
-    def __init__(self, x: Tensor, splits: Sequence[Split]) -> None:
+    def __init__(
+        self, x: Tensor, splits: Sequence[Split], groups: np.ndarray | None = None
+    ) -> None:
         self.x = x if x.ndim == 3 else x[None]
         n_rows, self.n_columns = x.shape[-2:]
         self.n_rows = n_rows
+        self.n_units = n_rows if groups is None else len(np.unique(groups))
         counts = [np.bincount(train, minlength=n_rows) for train, _ in splits]
         weights = torch.as_tensor(np.stack([*counts, np.ones(n_rows)]), device=x.device)
         self.shares = weights / weights.sum(1, keepdim=True)

@@ -4,6 +4,7 @@ The lasso's weights rank the columns. One Cholesky factor of the ranked Gram mat
 refit on the best m columns for every m, so all cuts are scored for the price of one.
 """
 
+import math
 from functools import cached_property
 
 import torch
@@ -16,6 +17,8 @@ from plicca.solvers.designs import take_rows
 # The share of the Bayes ridge, columns × noise / (rows × signal), that the refit uses. Columns
 # that were selected are stronger than its prior expects.
 _RIDGE_SHARE = 0.3
+# Standard errors above the level of chance.
+_VITAL = 1.0
 
 
 class Ranking:
@@ -49,6 +52,12 @@ class Ranking:
         self.gram = problems.moments.train[problems.which].restrict(self.index)[0]
         ridges = self.ridge.expand_as(self.index).diag_embed()
         self.factor = torch.linalg.cholesky(self.gram + ridges)
+        self.steps = self._orthogonalised(self.cross @ self.directions) * self.active[..., None]
+        # Ranks differ a little between samples, so a cut that suits the folds could drop a vital
+        # column. None is made above a column that adds far more than the best noise column can.
+        added = (self.steps.square() / noise[:, None]).sum(-1) * problems.moments.n_units
+        chance = weights.shape[-1] ** 0.5 + (2 * math.log(problems.moments.n_columns)) ** 0.5
+        self.fewest = (self.places * (added > (chance + _VITAL) ** 2)).amax(1, keepdim=True)
 
     @cached_property
     def sums(self) -> Tensor:
@@ -58,15 +67,15 @@ class Ranking:
         """
         problems, directions = self.problems, self.directions
         held_cross = take_rows(problems.latents.test_cross, self.index)
-        both = torch.cat([self.cross @ directions, held_cross @ directions], -1)
-        steps, held_steps = self._orthogonalised(both).chunk(2, -1)
-        steps = steps * self.active[..., None]
+        steps, held_steps = self.steps, self._orthogonalised(held_cross @ directions)
         held_gram = problems.moments.test.restrict(self.index)[0]
         held_gram = self._orthogonalised(self._orthogonalised(held_gram).mT)
         own = held_gram.diagonal(dim1=1, dim2=2)[..., None] * steps
         most = max(int((self.places * self.active).max()), 1)
         sizes = torch.arange(1, most + 1, device=steps.device).repeat(len(steps), 1)
-        ends = torch.searchsorted(self.places, sizes, right=True)[..., None] - 1
+        ends = (
+            torch.searchsorted(self.places, sizes.maximum(self.fewest), right=True)[..., None] - 1
+        )
         xy, xx, fitted = (
             (part * steps).cumsum(1).take_along_dim(ends, 1)
             for part in (held_steps, 2 * held_gram.tril_() @ steps - own, steps)
@@ -75,9 +84,15 @@ class Ranking:
         yy = (problems.latents.test_covariance @ directions * directions).sum(1, keepdim=True)
         return problems.as_sums(xy * scale, xx * scale.square(), yy.expand_as(xy))
 
+    @property
+    def sizes(self) -> Tensor:
+        """The number of columns (m,) that each of those refits has, on average over the folds."""
+        cuts = torch.arange(1, self.sums.shape[1] + 1, device=self.fewest.device)
+        return cuts.maximum(self.fewest).to(self.gram).mean(0)
+
     def refit(self, size: int) -> Regression:
         """The regression on each problem's best `size` columns of the user's table."""
-        kept = (self.active & (self.places <= size))[..., None]
+        kept = (self.active & (self.places <= self.fewest.clamp_min(size)))[..., None]
         width = max(int(kept.sum(1).max()), 1)
         factor = self.factor[:, :width, :width]
         steps = solve_triangular(factor, self.cross[:, :width], upper=False) * kept[:, :width]

@@ -26,9 +26,11 @@ from plicca.core.progress import progress
 from plicca.solvers.group_lasso import largest_penalty, scatter_rows
 
 _FINAL_TOLERANCE = 1e-6
-# These four are in standard errors of a correlation, 1 / √n.
+# These five are in standard errors of a correlation, 1 / √n.
 # The best of all settings must reach this, or the model is left empty.
-_EVIDENCE = 3.2
+_EVIDENCE = 3.4
+# What each column must add at that level of evidence. This fades fast as the evidence grows.
+_DOUBT_COST = 0.4
 # Later modes below this have no say, lest columns be added to chase their noise.
 _NOISE_FLOOR = 1.5
 # A taper is preferred by this much, since its score depends less on luck than a cut-off's.
@@ -78,7 +80,7 @@ def select_covariates(
     `sites` are those of a `Study`. With `principal`, each fold turns the latents to its own
     principal axes first.
     """
-    moments = SplitMoments(x.double(), splits)
+    moments = SplitMoments(x.double(), splits, groups)
     latent_moments = moments.with_latents(latents.double(), whiten, principal)
     ranks = ranks or [latents.shape[-1]]
     paths = []
@@ -147,12 +149,7 @@ class _Search:
         step = min(step + LOOK_AHEAD, len(path.penalties) - 1)
         if (path, step) not in self.rankings:
             self.rankings[path, step] = Ranking(path.problems, path.regression(step))
-        merits = self._merit(vote(self.rankings[path, step].sums, voters, self.n_rows))
-        sizes = torch.arange(1, len(merits) + 1, device=merits.device, dtype=merits.dtype)
-        merits -= _COLUMN_COST / (self.n_rows + _COST_ROWS) * spread * sizes
-        distances = (sizes.log()[:, None] - sizes.log()) / (_SMOOTHING * self.error)
-        smoothed = (-distances.square_() / 2).clamp_min_(-50).softmax(1) @ merits
-        return _Choice(path, step, int(smoothed.argmax()) + 1)
+        return _Choice(path, step, self._best_size(self.rankings[path, step], voters, spread))
 
     def scores(self, choice: _Choice, fold: int) -> Scores:
         """One fold's held-out scores at a setting."""
@@ -171,8 +168,10 @@ class _Search:
         """B (P, rank) at a setting, on all rows."""
         path, step, size = choice
         whole = replace(path.problems, which=slice(-1, None))
-        tolerance = _FINAL_TOLERANCE if size is None else SEARCH_TOLERANCE / 10
-        fit = solve_at(whole, path.penalties[step], tolerance)
+        tolerance = _FINAL_TOLERANCE if size is None else SEARCH_TOLERANCE / 2
+        index, weights, _ = path.regression(step)
+        likely = scatter_rows(weights[0], index[0], whole.moments.n_columns).any(1)
+        fit = solve_at(whole, path.penalties[step], tolerance, likely)
         if size is not None:
             fit = Ranking(whole, fit).refit(size)
         return scatter_rows(fit.weights, fit.index, whole.moments.n_columns)[0]
@@ -185,9 +184,18 @@ class _Search:
             sums = torch.stack([path.sums(step) for step in steps], 1)
             parts.append(_rows(path, steps, as_numpy(path.sizes())[steps], sums, refit=False))
         for (path, step), ranking in self.rankings.items():
-            sizes = np.arange(1.0, ranking.sums.shape[1] + 1)
+            sizes = as_numpy(ranking.sizes)
             parts.append(_rows(path, [step] * len(sizes), sizes, ranking.sums, refit=True))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _best_size(self, ranking: Ranking, voters: list[int], spread: Tensor) -> int:
+        correlations, sizes = vote(ranking.sums, voters, self.n_rows), ranking.sizes
+        evidence = correlations.max().clamp_max(0.999).atanh() / self.error
+        doubt = _DOUBT_COST * self.error * (_EVIDENCE / evidence.clamp_min(_EVIDENCE)) ** 6
+        cost = _COLUMN_COST / (self.n_rows + _COST_ROWS) * spread + doubt
+        distances = (sizes.log()[:, None] - sizes.log()) / (_SMOOTHING * self.error)
+        kernel = (-distances.square_() / 2).clamp_min_(-50).softmax(1)
+        return int(sizes[(kernel @ (self._merit(correlations) - cost * sizes)).argmax()].round())
 
     def _merit(self, correlations: Tensor) -> Tensor:
         """The worth (...,) of correlations (..., k). The arcsine heeds gains near 1 more."""

@@ -86,21 +86,23 @@ class SparseCCA(CanonicalModel):
         check_choice("whiten", self.whiten, (False, True))
 
     def _fit_latents(self, study: Study, splits: list[Split]) -> LatentFit:
-        most = self._most_latents(study, splits)
-        features = study.whole.features
+        most, features = self._most_latents(study, splits), study.whole.features
+        n_features = features.shape[1]
+        self._units_ = features.new_ones(n_features)
+        if self.whiten and not isinstance(self.n_latents, str) and most >= n_features:
+            # With every component kept, the columns' units cannot matter, however far apart.
+            self._units_ = torch.where(features.any(0), features.std(0), 1)
+            features = features / self._units_
         # A fold that only recentres a narrow Y can redo the PCA from moments, with no new rows.
-        principal = (
-            study.confounds is None
-            and study.reducer is None
-            and features.shape[1] <= max(2 * most, _NARROW)
-        )
-        variances, axes = principal_axes(
-            features, features.shape[1] if principal else most, study.rng
-        )
+        principal = study.confounds is None and study.reducer is None
+        principal &= n_features <= max(2 * most, _NARROW)
+        variances, axes = principal_axes(features, n_features if principal else most, study.rng)
         # One scale for all components keeps their relative variances, and drops Y's units.
         unit = variances[0].rsqrt()
         scores, variances = features @ (axes * unit), variances[:most]
-        x, latents = _prepare_folds(study, splits, scores, None if principal else unit)
+        x, latents = _prepare_folds(
+            study, splits, scores, None if principal else unit / self._units_
+        )
         ranks, tapers = zip(*self._reductions(variances), strict=True)
         selection = select_covariates(
             x,
@@ -132,13 +134,13 @@ class SparseCCA(CanonicalModel):
         )
 
     def _to_latents(self, features: Tensor) -> Tensor:
-        return features @ self._axes_ * self._scale_
+        return features @ (self._axes_ / self._units_[:, None]) * self._scale_
 
     def _from_latents(self, latents: Tensor) -> Tensor:
-        return latents / self._scale_ @ self._axes_.T
+        return latents / self._scale_ @ self._axes_.T * self._units_
 
     def _feature_weights(self, y_weights: Tensor) -> Tensor:
-        return self._axes_ * self._scale_ @ y_weights
+        return self._axes_ * self._scale_ @ y_weights / self._units_[:, None]
 
     def _most_latents(self, study: Study, splits: list[Split]) -> int:
         fewest_rows = min(len(train) for train, _ in splits)
@@ -170,22 +172,22 @@ class SparseCCA(CanonicalModel):
 
 
 def _prepare_folds(
-    study: Study, splits: list[Split], scores: Tensor, unit: Tensor | None
+    study: Study, splits: list[Split], scores: Tensor, scale: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """X and the principal scores, stacked for each split and all rows where they differ.
 
-    `scores` are those of all rows, times `unit`. Without a `unit` they serve every fold.
+    `scores` are those of all rows' features times `scale`. Without one they serve every fold.
     """
     # Centring and scaling alone can be redone from moments, so one X then serves all folds.
     shared = study.confounds is None and study.n_imputed == 0
     x = study.whole.x if shared else study.whole.x.repeat(len(splits) + 1, 1, 1)
-    latents = scores if unit is None else pad(scores[None], (0, 0, 0, 0, len(splits), 0))
+    latents = scores if scale is None else pad(scores[None], (0, 0, 0, 0, len(splits), 0))
     for number, (train, _) in enumerate(splits):
         fold = study.prepare(train)
         if not shared:
             x[number] = fold.x
-        if unit is not None:
+        if scale is not None:
             rows = torch.as_tensor(train, device=study.device)
-            _, axes = principal_axes(fold.features[rows], scores.shape[1], study.rng)
-            latents[number, :, : axes.shape[1]] = fold.features @ (axes * unit)
+            _, axes = principal_axes(fold.features[rows].mul_(scale), scores.shape[1], study.rng)
+            latents[number, :, : axes.shape[1]] = fold.features @ (axes * scale[:, None])
     return x, latents

@@ -21,7 +21,8 @@ _RELAXATION = 1.6
 _STEPS_PER_CHECK = 4
 _FIRST_REBALANCE = 32
 _FEWEST_NEW_COLUMNS = 48
-_STEP = 1.0
+# ADMM's ρ starts at this multiple of the penalty, relative to the one that selects nothing.
+_STEP = 4.0
 
 
 class PathPiece(NamedTuple):
@@ -90,12 +91,14 @@ def group_lasso_path(
     tolerance: float = 1e-6,
     max_steps: int = 5000,
     stride: int = 3,
+    likely: Tensor | None = None,
 ) -> Iterator[PathPiece]:
     """Yield the path `stride` penalties at a time, so that the caller can stop it early.
 
     `cross` (b, p, d) is XᵀZ / n, and `penalties` (l,) or (b, l) are positive and descend.
     `membership` (p,) numbers each column's group. A solution is done when no KKT condition is
     violated by more than `tolerance` times its penalty; otherwise a warning says by how much.
+    `likely` (p,) marks columns with which to start the working sets.
     """
     n_problems, n_columns, n_targets = cross.shape
     norm = _GroupNorm(membership, cross)
@@ -107,6 +110,7 @@ def group_lasso_path(
         level, shape = levels[:, :, None, None], (n_problems, levels.shape[1], n_targets, -1)
         step = (_STEP * levels[:, -1] / top).clamp(1e-4, 1)
         kept = norm(weights)[:, 0, 0] > 0
+        kept = kept if likely is None else kept | likely
         pull = (norm(slopes) / level[:, -1:])[:, 0, 0]
         while True:
             index = _working_set(kept, pull)
@@ -156,16 +160,15 @@ class _Restricted:
     def solve(
         self, weights: Tensor, slopes: Tensor, step: Tensor, tolerance: float, max_steps: int
     ) -> tuple[Tensor, Tensor]:
-        """Run ADMM from a warm start with parameter ρ = `step` (b,), rebalanced as it goes."""
+        """Run ADMM from a warm start with ρ = `step` (b,). If that is slow, ρ adapts by column."""
         taken, stage = 0, _FIRST_REBALANCE
         dual = slopes * (self.level / self._norm(slopes)).clamp_max(1)
+        rho = step[:, None, None, None].expand(-1, 1, 1, weights.shape[-1])
         while True:
-            rho = step[:, None, None, None]
-            shifted = self.gram.clone()
-            shifted.diagonal(dim1=1, dim2=2).add_(step[:, None])
-            inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(shifted).L)
+            factor = torch.linalg.cholesky_ex(self.gram + rho[:, 0, 0].diag_embed()).L
+            inverse = torch.cholesky_inverse(factor)
             offset = _RELAXATION * self._times(self.cross, inverse)
-            inverse *= _RELAXATION * rho[:, 0]
+            inverse *= _RELAXATION * rho[:, 0].mT
             state, threshold = weights + dual / rho, self.level / rho
             weights = state * shrinkage_factor(self._norm(state), threshold)
             for _ in range(0, stage, _STEPS_PER_CHECK):
@@ -179,9 +182,10 @@ class _Restricted:
                 if not float(residuals.max()) > tolerance or taken >= max_steps:
                     return weights, residuals
             dual = (state - weights) * rho
-            sizes = [part[:, -1].flatten(1).norm(dim=1) for part in (dual, weights)]
-            step = (step * sizes[0] / sizes[1].clamp_min(1e-30)).sqrt().clamp(1e-7, 3)
-            stage *= 2
+            # The penalty's curvature at a group is λ / ‖B_g‖, and ADMM is fastest a little below.
+            curvature = (self.level / self._norm(weights)).amin(1, keepdim=True)
+            rho = (rho * (0.3 * curvature).clamp(1e-7, 1)).sqrt()
+            stage = min(2 * stage, 512)
 
     def _residuals(self, weights: Tensor) -> Tensor:
         slopes = (self.cross - self._times(weights, self.gram)) / self.level
