@@ -23,7 +23,7 @@ def as_tensor(
         if isinstance(value, pd.DataFrame | pd.Series):
             value = value.to_numpy(dtype=np.float64, na_value=np.nan)
         if np.ma.isMaskedArray(value):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         if np.iscomplexobj(value):
             raise TypeError("its values are complex")
         array = np.asarray(value, np.float32 if dtype == torch.float32 else np.float64, order="C")

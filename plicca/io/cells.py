@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import SupportsFloat
 
 GAPS = frozenset({"", ".", "n/a", "na", "n.a.", "nan", "-nan", "null", "#n/a", "#na", "<na>"})
 # These are gaps among numbers, but may be labels among words.
@@ -85,6 +86,7 @@ def proofs(cells: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def spelled(value: float) -> str:
+def spelled(value: SupportsFloat) -> str:
     """A number as a label: 3.0 is "3"."""
-    return str(int(value)) if float(value).is_integer() else repr(float(value))
+    exact = float(value)
+    return str(int(exact)) if exact.is_integer() else repr(exact)

@@ -121,4 +121,4 @@ def _categories(table: Table, name: str, *, new: bool) -> pd.Categorical:
                     f"{place} has both {seen[plain]!r} and {level!r}; spell them alike, "
                     f"{remedy} if they differ."
                 )
-    return pd.Categorical(np.where(cells == "", None, cells), categories=levels)
+    return pd.Categorical.from_codes(pd.Index(levels).get_indexer(cells), levels)

@@ -98,8 +98,9 @@ def read_curves(settings: DataSettings, layout: Layout | None = None) -> CurveDa
                 f"{values.shape[axis]} {option}; see data.time_axis."
             )
     grid = None if times is None else times.tolist()
-    axis = files.settings.time_axis
-    kept = without_files(replace(settings, time_axis=axis, times=None, nodes=None))
+    kept = without_files(
+        replace(settings, time_axis=files.settings.time_axis, times=None, nodes=None)
+    )
     return CurveData(
         files.match.ids.tolist(),
         layout or Layout(kept, values.shape[1:], node_names, spaces, times=grid),

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,8 @@ def read_delimited(path: Path, settings: DataSettings) -> Table:
         dialect.as_text |= set(range(max(widths) if unsure else 0))
         cells = parse(body, max(widths), dialect)
     values, texts = cells
+    if len(values) < len(lines) and least > 1:
+        _check_quotes(texts, separator, least, path, start)
     if not proven:
         proven = proofs(cell for column in texts.values() for cell in column)
         mark = next(iter(proven)) if len(proven) == 1 else None
@@ -104,7 +107,7 @@ def _sample(lines: list[bytes], start: int) -> list[str]:
     return sample
 
 
-def _reader(lines: list[str], separator: str) -> "csv._reader":
+def _reader(lines: list[str], separator: str) -> Any:
     if separator == SPACES:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -184,6 +187,20 @@ def _widths(
                     f"{width} cells where the table has {least}; complete the row or delete it."
                 )
     return widths
+
+
+def _check_quotes(
+    texts: dict[int, np.ndarray], separator: str, width: int, path: Path, start: int
+) -> None:
+    """Refuse a cell of several lines that is really whole rows between two stray quotes."""
+    for column in texts.values():
+        for row, cell in enumerate(column):
+            whole_rows = "\n" in cell and cell.count(separator) == cell.count("\n") * (width - 1)
+            if whole_rows and any(number(part) is not None for part in cell.split(separator)):
+                raise InputError(
+                    f"{path}, row {start + row + 1}: a quote is left open, and swallows the rows "
+                    "below it; close or remove it."
+                )
 
 
 def _text_columns(

@@ -1,6 +1,6 @@
 """All of a study's files, opened and matched row by row."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -137,7 +137,9 @@ class Files:
                 )
         return groups
 
-    def read_y(self, reserved: list[Collection[str]]) -> tuple[Any, list[str] | None, list[Space]]:
+    def read_y(
+        self, reserved: Sequence[Collection[str]]
+    ) -> tuple[Any, list[str] | None, list[Space]]:
         """Y, its names and its spaces, without the `reserved` columns of each source."""
         settings, first = self.settings, len(self.tables)
         options = ("groups", "blocks", "labels")
@@ -149,7 +151,9 @@ class Files:
             values, space = source.read(self.match.rows[first + k], taken)
             where, new = source.roster.source, self.layout is not None
             values, space, own = checked(values, space, where, self.match.ids, settings, new=new)
-            parts, spaces, gaps = [*parts, values], [*spaces, space], gaps | own
+            parts.append(values)
+            spaces.append(space)
+            gaps |= own
         if listed(settings.y_columns) + listed(settings.y_exclude) and all(
             space.kind != "table" for space in spaces
         ):

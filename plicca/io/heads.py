@@ -7,7 +7,7 @@ import numpy as np
 
 from plicca.core.errors import InputError
 from plicca.io.cells import GAPS_AMONG_NUMBERS, is_gap, number
-from plicca.io.columns import is_id_name
+from plicca.io.columns import is_id_name, is_subject_name
 
 SAMPLE_ROWS = 40
 # Wide tables are judged by this many columns at each end.
@@ -60,7 +60,12 @@ def find_head(rows: list[list[str]], path: Path, header: bool | None) -> Head:
                 f"its {width} columns; add a header row, or set data.header=false."
             )
     below = first + 1
-    if below + 1 < len(grid) and len(numeric) > 1 and words(below) == len(numeric):
+    if below + 1 < len(grid) and numeric and words(below) == len(numeric):
+        # A title may happen to have as many commas as the header.
+        if all(grid[below][1:]) and any(map(is_subject_name, grid[below])):
+            return Head(rows[below], below + 1)
+        if len(numeric) == 1:
+            return Head(rows[first], below)
         raise InputError(
             f"{path} has a second header or a row of units ({grid[below][numeric[0]]!r} under "
             f"{grid[first][numeric[0]]!r}); keep one header row."

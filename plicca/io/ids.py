@@ -77,7 +77,7 @@ def id_columns(table: Table) -> list[str]:
         cells = table.text(first)
         padded = any(len(cell) > 1 and cell[0] == "0" and cell.isdigit() for cell in cells[:100])
         distinct = len(table) > 2 and len(pd.unique(cells)) >= 0.9 * len(table)
-        if distinct and (padded or not table.holds_numbers(first)):
+        if distinct and (padded or is_subject_name(first) or not table.holds_numbers(first)):
             found.append(first)
     return sorted(found, key=lambda name: not is_subject_name(name))
 

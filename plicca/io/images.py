@@ -145,8 +145,8 @@ def _open_picture(path: Path) -> Image:
     count = getattr(picture, "n_frames", 1)
     check_count(path, picture.size, _MOST_PIXELS, "pixels")
     check_unpacked(path, count * math.prod(picture.size))
-    mode = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB", "CMYK": "RGB", "YCbCr": "RGB"}
-    mode = mode.get(picture.mode, picture.mode)
+    plainer = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB", "CMYK": "RGB", "YCbCr": "RGB"}
+    mode = plainer.get(picture.mode, picture.mode)
     grid = (picture.height, picture.width, *([3] if mode == "RGB" else []))
     suffix = path.suffix.lower() if ending(path) in (".tif", ".tiff") else ".png"
     space = Space("picture", suffix, grid, details={"top": 255 if mode in ("L", "RGB") else 65535})

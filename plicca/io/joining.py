@@ -181,13 +181,13 @@ def _by_id(
     shared = set(positions[0]).intersection(*positions[1:])
     if not shared:
         shown = "; ".join(
-            f"{roster.source} has {some(cells, 2)} in {'+'.join(names)!r}"
+            f"{roster.source} has {some(list(cells), 2)} in {'+'.join(names)!r}"
             for roster, cells, names in zip(rosters, ids, columns, strict=True)
         )
         raise InputError(
             f"No IDs match between the files ({shown}); check data.x_id and data.y_id."
         )
-    dropped, seen = [], set()
+    dropped, seen = [], set[str]()
     for f, roster in enumerate(rosters):
         if twice := [key for key in _repeats(keys[f]) if key in shared]:
             raise _duplicate(roster, ids[f], ids[f][positions[f][twice[0]]], columns[f])

@@ -109,11 +109,11 @@ class PatternSource(Source):
                 return np.stack([space.pick(image.frame(t)).ravel() for t in range(image.count)])
 
             return image.space, frames
-        if ending(path) == ".stats":
-            names, values = _freesurfer_stats(path, self.key, self.settings)
-            details = {}
-        else:
-            names, values, details = _subject_table(path, self.settings, notes)
+        names, values, details = (
+            (*_freesurfer_stats(path, self.key, self.settings), {})
+            if ending(path) == ".stats"
+            else _subject_table(path, self.settings, notes)
+        )
         space = Space("table", ".csv", values.shape[-1:], names, details=details)
         return space, lambda space: values if space.mask is None else values[..., space.mask]
 

@@ -66,8 +66,7 @@ def read_study(settings: DataSettings, layout: Layout | None = None) -> Study:
     if not new:
         files.drop_unlabelled("groups", "blocks")
     confounds = layout.confounds if layout else _kinds(files, _confound_names(files))
-    if confounds and files.tables:
-        frame = _frame(files, confounds)
+    if (frame := _frame(files, confounds)) is not None:
         gaps = frame.isna().to_numpy()
         for j, name in enumerate(confounds):
             files.match.keep(~gaps[:, j], f"no value of the confound {name}")
@@ -148,7 +147,7 @@ def _covariate_names(files: Files, confounds: dict[str, bool]) -> list[str]:
     """The columns of X: those of `data.x_columns`, or else all that can be covariates."""
     settings, names = files.settings, files.x_names
     given = listed(settings.x_columns)
-    spelled_out = {find(entry, names) for entry in given}
+    spelled_out = {name for entry in given if (name := find(entry, names))}
     if both := [name for name in confounds if name in spelled_out]:
         raise InputError(f"{some(both)} is in both data.x_columns and data.confounds; choose one.")
     roles = select([*listed(settings.groups), *listed(settings.blocks)], names, None, None)
@@ -159,7 +158,7 @@ def _covariate_names(files: Files, confounds: dict[str, bool]) -> list[str]:
     for whole, table in zip(files.tables, _used_tables(files), strict=True):
         if settings.x_columns is not None and set(chosen) <= spelled_out:
             break
-        unfit = no_covariates(whole, table, {*left_out, *spelled_out} - {None})
+        unfit = no_covariates(whole, table, {*left_out, *spelled_out})
         for why in dict.fromkeys(unfit[name] for name in chosen if name in unfit):
             own = [name for name in chosen if unfit.get(name) == why]
             files.match.notes.append(f"X leaves out columns that hold {why}: {some(own)}.")

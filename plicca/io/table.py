@@ -233,9 +233,12 @@ def make_table(
 
 
 def _summary_label(table: Table, present: np.ndarray, filled: np.ndarray) -> str | None:
-    """What marks the last row as a summary of those above it."""
+    """What marks the last row as a footnote, or as a summary of those above it."""
     last = present[-1]
     cells = table.texts.get(int(filled[last].argmax()))
+    apart = table.rows[last] > table.rows[present[-2]] + 1
+    if cells is not None and apart and filled[last].sum() == 1 < filled.shape[1]:
+        return str(cells[last][:40])
     if cells is not None and _SUMMARY.fullmatch(cells[last].rstrip(":")):
         alone = (cells[present] == cells[last]).sum() == 1
         return str(cells[last]) if alone and filled[last].sum() > 1 else None

@@ -49,7 +49,7 @@ def read_table(path: PathLike, settings: DataSettings | None = None) -> pd.DataF
     if not rest:
         return frame
     cells = {name: table.text(name) if name in ids else table.labels(name) for name in rest}
-    texts = pd.DataFrame({name: np.where(text == "", None, text) for name, text in cells.items()})
+    texts = pd.DataFrame({name: [cell or None for cell in own] for name, own in cells.items()})
     return pd.concat([frame, texts], axis=1)[names]
 
 

@@ -14,6 +14,8 @@ from plicca.io.settings import DataSettings, listed
 from plicca.io.spaces import BRAIN_KINDS, Space
 from plicca.io.store import gather
 
+_VALUES_AT_ONCE = 2**20
+
 
 def checked(
     values: Any, space: Space, source: str, ids: np.ndarray, settings: DataSettings, *, new: bool
@@ -65,7 +67,11 @@ def _without_codes(
     block = values.reshape(-1, values.shape[-1])
     if block.dtype.kind == "b":
         return values, True
-    low, high = block.min(axis=0), block.max(axis=0)
+    low, high = block[0].copy(), block[0].copy()
+    # A piece at a time, so that a mapped file is read from the disk only once.
+    for piece in np.array_split(block, min(len(block), block.size // _VALUES_AT_ONCE + 1)):
+        np.minimum(low, piece.min(axis=0), out=low)
+        np.maximum(high, piece.max(axis=0), out=high)
     finite = bool(np.isfinite(low).all() and np.isfinite(high).all())
     if not finite:
         low, high = np.fmin.reduce(block), np.fmax.reduce(block)
