@@ -11,6 +11,8 @@ _RIDGES = [10 ** (-half_decade / 2) for half_decade in range(1, 13)]
 # Correlations this many standard deviations above chance leave power to spare.
 _AMPLE = 10.0
 _N_FLIPS = 30
+# Two norms this many standard deviations apart differ by more than chance.
+_CLEARLY = 2.0
 _FALSE_SHARE = 0.1
 
 
@@ -53,24 +55,25 @@ def count_supported_edges(whitened: Tensor, rng: np.random.Generator) -> int:
     """
     whitened = whitened.float()
     n_samples, n_nodes, _ = whitened.shape
+    if n_nodes < 2:
+        return 0
     first, second = torch.triu_indices(n_nodes, n_nodes, 1, device=whitened.device)
     signs = torch.from_numpy(rng.choice([-1.0, 1.0], (_N_FLIPS, n_samples, n_nodes, 1)))
-    flipped = [_pair_norms(whitened * sign)[first, second] for sign in signs.to(whitened)]
+    flipped = torch.stack(
+        [_pair_norms(whitened * sign)[first, second] for sign in signs.to(whitened)]
+    )
     # Centring took one dimension from the curves, and flipping gives it back.
-    null = torch.cat(flipped).mul_((n_samples / (n_samples - 1)) ** 0.5).sort().values
+    null = (flipped.flatten() * (n_samples / (n_samples - 1)) ** 0.5).sort().values
     correlation = gram(whitened)
     norms = block_norms(correlation).fill_diagonal_(0)
     observed, order = norms[first, second].sort(descending=True)
     by_chance = (len(null) - torch.searchsorted(null, observed)) / _N_FLIPS
     order = order[by_chance <= _FALSE_SHARE * len(order)]
-    direct = _is_direct(correlation, norms, first[order], second[order], null[-1])
+    margin = _CLEARLY * flipped.var(0).mean().sqrt()
+    direct = _is_direct(correlation, norms, first[order], second[order], null[-1], margin)
     counts = direct.cumsum(0)
     passing = direct & (by_chance[: len(order)] <= _FALSE_SHARE * counts)
-    if not passing.any():
-        return 0
-    # In a clique some pairs look indirect, yet enter before the last pair that is surely an edge.
-    sure = (direct & (observed[: len(order)] > null[-1])).nonzero()
-    return max(int(counts[passing].max()), int(sure[-1]) + 1 if len(sure) else 0)
+    return int(counts[passing].max()) if passing.any() else 0
 
 
 def _pair_norms(whitened: Tensor) -> Tensor:
@@ -84,12 +87,21 @@ def _pair_norms(whitened: Tensor) -> Tensor:
 
 
 def _is_direct(
-    correlation: Tensor, norms: Tensor, first: Tensor, second: Tensor, chance: Tensor
+    correlation: Tensor,
+    norms: Tensor,
+    first: Tensor,
+    second: Tensor,
+    chance: Tensor,
+    margin: Tensor,
 ) -> Tensor:
-    """False for pairs (i, k) with a stronger route through j, and R_ik ≈ R_ij R_jk."""
+    """False for pairs (i, k) with a route stronger by `margin`, and R_ik ≈ R_ij R_jk for some j."""
+    routes = norms
+    for node in range(len(norms)):
+        routes = torch.maximum(routes, torch.minimum(routes[node, :, None], routes[node]))
     direct = []
     for i, k in zip(first.split(1024), second.split(1024), strict=True):
-        route, j = torch.minimum(norms[i], norms[k]).max(1)
+        j = torch.minimum(norms[i], norms[k]).argmax(1)
         left = correlation[i, :, k] - correlation[i, :, j] @ correlation[j, :, k]
-        direct.append((route <= norms[i, k]) | (torch.linalg.matrix_norm(left) > chance))
+        unexplained = torch.linalg.matrix_norm(left) > chance
+        direct.append(unexplained | (routes[i, k] <= norms[i, k] + margin))
     return torch.cat(direct)

@@ -1,5 +1,6 @@
 """The graph of dependence among the parts of one curve or image."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from typing import Any, Self
@@ -19,10 +20,14 @@ from plicca.core.random import RandomState
 from plicca.core.settings import check_number
 from plicca.graphs.edges import edge_table
 from plicca.graphs.factors import Factors, from_covariance, from_curves
+from plicca.graphs.gaps import refine
 from plicca.graphs.memory import require_memory
 from plicca.graphs.operator import BlockOperator, split_blocks
 from plicca.graphs.partitions import Partition, make_partition
 from plicca.graphs.precision import choose_ridge, choose_threshold, precision_norms
+
+# The factor, its decomposition and their working copies.
+_BYTES_PER_VALUE = 96
 
 
 class ContinuousGraphicalModel(Estimator):
@@ -79,6 +84,9 @@ class ContinuousGraphicalModel(Estimator):
         For images, `times` is a pair: the places of the rows, and of the columns.
         """
         self._start()
+        shape = tuple(getattr(curves, "shape", ()))
+        problem, remedy = f"curves of shape {shape}", "use a coarser grid"
+        require_memory(_BYTES_PER_VALUE * math.prod(shape), self._device, problem, remedy)
         values = as_tensor(curves, "curves", self._device)
         if values.ndim not in (2, 3) or not values.numel():
             raise InputError(
@@ -88,7 +96,10 @@ class ContinuousGraphicalModel(Estimator):
         partition = self._partition(tuple(values.shape[1:]), times, len(values), len(values))
         inside = partition.labels.flatten() >= 0
         points = values.flatten(1).masked_fill(~inside, 0)
-        self._fit(from_curves(points), partition, points.nanmean(0).nan_to_num())
+        factors = from_curves(points)
+        if factors.share_seen < 1:
+            factors = refine(points, factors)
+        self._fit(factors, partition, points.nanmean(0).nan_to_num())
         if isinstance(curves, pd.DataFrame):
             self.feature_names_in_ = np.array([str(name) for name in curves], dtype=object)
         return self
@@ -108,7 +119,7 @@ class ContinuousGraphicalModel(Estimator):
             raise InputError(
                 f"covariance has shape {tuple(matrix.shape)}; give (times, times), or (h, w, h, w)."
             )
-        n_points = int(np.prod(shape))
+        n_points = math.prod(shape)
         partition = self._partition(shape, times, n_samples, n_points)
         factors = from_covariance(matrix.reshape(n_points, n_points), n_samples)
         self._fit(factors, partition, matrix.new_zeros(n_points))
@@ -143,7 +154,7 @@ class ContinuousGraphicalModel(Estimator):
                 f"cells apart; give more than {max(n_cells, 3)} curves{fewer} (n_cells)."
             )
         size = int(torch.bincount(partition.labels[partition.labels >= 0]).max())
-        needed = 96 * n_cells * size * n_rows + 64 * n_cells**2
+        needed = _BYTES_PER_VALUE * n_cells * size * n_rows + 64 * n_cells**2
         problem = f"{n_rows:,} curves in {n_cells:,} cells of up to {size:,} points"
         require_memory(needed, self._device, problem, "use a coarser grid")
         return partition
@@ -167,9 +178,7 @@ class ContinuousGraphicalModel(Estimator):
             else:
                 ridge = float(self.ridge)
             advance()
-            norms = precision_norms(
-                operator, operator.ridges(ridge, self.balance), factors.n_samples
-            )
+            norms = precision_norms(operator, operator.ridges(ridge, self.balance), factors)
         self.ridge_, self.chance_ = ridge, norms.chance
         automatic = self.threshold == "auto"
         self.threshold_ = choose_threshold(norms) if automatic else float(self.threshold)

@@ -16,12 +16,14 @@ class Factors:
     """`estimate` (k, points) is the factor from which the graph is found.
 
     `rows` (n, points) is the factor on which settings are tuned: the centred curves over √n, with
-    zeros in their gaps. It is `estimate` itself where there are no gaps, or no curves.
+    their gaps filled. It is `estimate` itself where there are no gaps, or no curves.
+    `share_seen` is the share of their values that were not gaps.
     """
 
     estimate: Tensor
     rows: Tensor
     n_samples: int | None
+    share_seen: float = 1.0
 
 
 def from_curves(curves: Tensor) -> Factors:
@@ -35,7 +37,8 @@ def from_curves(curves: Tensor) -> Factors:
     rows = centred * varies / counts.clamp_min(1).to(curves.dtype).sqrt()
     if bool((seen | ~varies).all()):
         return Factors(rows, rows, len(curves))
-    return Factors(_pairwise(centred * varies, seen | ~varies), rows, len(curves))
+    estimate = _pairwise(centred * varies, seen | ~varies)
+    return Factors(estimate, rows, len(curves), float(seen[:, varies].double().mean()))
 
 
 def from_covariance(covariance: Tensor, n_samples: int | None) -> Factors:

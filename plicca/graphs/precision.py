@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.core.spectral import eigh, spectral
+from plicca.graphs.factors import Factors
 from plicca.graphs.operator import BlockOperator
 
 _EXACT_RIDGE = 1e-10
@@ -34,26 +35,29 @@ def choose_ridge(operator: BlockOperator, n_samples: int | None, balance: float)
     """The ridge with the best Gaussian likelihood under generalised cross-validation."""
     if n_samples is None:
         return _EXACT_RIDGE
-    grid = 10 ** -(torch.arange(49, dtype=torch.float64, device=operator.scores.device) / 4)
     n_points = int((operator.bases != 0).any(2).sum())
     relative = torch.ones_like(operator.variances[:, :1])
     # The balance among blocks depends on the ridge, so the second pass has the first one's.
     for _ in range(2):
         values = torch.linalg.svdvals((operator.scores / relative.sqrt()).flatten(1)).square()
-        leverage = (values / (values + grid[:, None])).sum(1) / (n_samples - 1)
-        volume = (values / grid[:, None]).log1p().sum(1) + n_points * grid.log()
-        loss = volume + (1 - leverage).log() + n_samples * leverage / (1 - leverage)
-        ridge = float(grid[loss.masked_fill(leverage > _MOST_DIMENSIONS, torch.inf).argmin()])
+        ridge = cross_validated_ridge(values, n_points, n_samples)
         relative = operator.ridges(ridge, balance) / ridge
     return ridge
 
 
-def precision_norms(
-    operator: BlockOperator, ridges: Tensor, n_samples: int | None
-) -> PrecisionNorms:
+def cross_validated_ridge(values: Tensor, n_points: int, n_samples: int) -> float:
+    """The κ from 1 to 1e-12 for which K + κ predicts best, from K's nonzero eigenvalues."""
+    grid = 10 ** -(torch.arange(49, dtype=values.dtype, device=values.device) / 4)
+    leverage = (values / (values + grid[:, None])).sum(1) / (n_samples - 1)
+    volume = (values / grid[:, None]).log1p().sum(1) + n_points * grid.log()
+    loss = volume + (1 - leverage).log() + n_samples * leverage / (1 - leverage)
+    return float(grid[loss.masked_fill(leverage > _MOST_DIMENSIONS, torch.inf).argmin()])
+
+
+def precision_norms(operator: BlockOperator, ridges: Tensor, factors: Factors) -> PrecisionNorms:
     """Block norms of P = R⁻¹ = S (I − TᵀT) S, where S is diagonal and T has the factor's rank."""
     scores = operator.scores / ridges.sqrt()
-    _, singular, directions = torch.linalg.svd(scores.flatten(1), full_matrices=False)
+    left, singular, directions = torch.linalg.svd(scores.flatten(1), full_matrices=False)
     values = singular.square()
     used = values / (1 + values)
     stretch = (1 + operator.variances / ridges).sqrt()
@@ -66,9 +70,12 @@ def precision_norms(
         _cross_norms(scaled) + torch.diag(torch.ones_like(ridges[:, 0])),
         0.0,
     )
-    if n_samples is not None:
-        spare = max(n_samples - 1 - float(used.sum()), 1)
-        norms.chance = _chance_level(scaled.mT @ (scaled / (1 + values)[:, None]), spare)
+    if factors.n_samples is not None:
+        # Only the curves' own rows of the factor carry sampling noise.
+        sampled = left[: len(factors.rows)]
+        spare = max(factors.n_samples - 1 - float(sampled.square().sum(0) @ used), 1)
+        errors = (sampled / (1 + values).sqrt()) @ scaled
+        norms.chance = _chance_level(errors.mT @ errors, spare) / factors.share_seen
     return norms
 
 
@@ -97,13 +104,13 @@ def _chance_level(spreads: Tensor, spare: float) -> float:
 
 
 def choose_threshold(norms: PrecisionNorms) -> float:
-    """Above chance, and in the highest empty decade of the norms or at a share of the largest."""
+    """Above chance: in the widest gap if that is a decade, or else at a share of the largest."""
     pairs = norms.scaled.triu(1)
     ordered = pairs[pairs > 0].clamp_min(1e-7).sort().values
     if not len(ordered):
         return max(norms.chance, _WEAKEST_SHARE)
     cut = _WEAKEST_SHARE * float(ordered[-1])
-    gaps = (ordered[1:] > 10 * ordered[:-1]).nonzero()
-    if len(gaps):
-        cut = float(ordered[int(gaps[-1]) :][:2].prod().sqrt())
+    ratios = (ordered[1:] / ordered[:-1]) * (ordered[1:] > norms.chance)
+    if len(ratios) and ratios.max() > 10:
+        cut = float(ordered[int(ratios.argmax()) :][:2].prod().sqrt())
     return max(norms.chance, cut, 1e-6)

@@ -37,7 +37,7 @@ def select_stable_size(
     """
     n_samples, n_nodes, _ = operator.scores.shape
     ridges = operator.ridges(ridge, balance)
-    most = min(count_supported_edges(operator.whitened(ridges), rng), max_edges)
+    most = min(count_supported_edges(operator.whitened(ridges)[:, operator.live], rng), max_edges)
     probabilities = operator.scores.new_zeros(n_nodes, n_nodes)
     if most == 0:
         return 0, probabilities
