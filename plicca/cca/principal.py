@@ -9,7 +9,7 @@ from plicca.core.spectral import eigh
 
 # Up to this side, decomposing the whole Gram matrix costs little more than iterating.
 _EXACT_SIDE = 800
-_MOST_ITERATIONS = 12
+_MOST_ITERATIONS = 7
 
 
 def principal_axes(centred: Tensor, rank: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -51,12 +51,15 @@ def _leading_subspace(centred: Tensor, rank: int, block: int, rng: np.random.Gen
     """An orthonormal basis (q, block) that holds the first `rank` axes."""
     tolerance = 100 * torch.finfo(centred.dtype).eps
     # Starting among the rows makes the result turn with the columns.
-    scores = normal(rng, (len(centred), block), centred)
+    images = normal(rng, (block, len(centred)), centred) @ centred
     explained = centred.new_zeros(())
     for _ in range(_MOST_ITERATIONS):
-        basis = torch.linalg.qr((scores.T @ centred).T).Q
-        scores, triangle = torch.linalg.qr(centred @ basis)
-        previous, explained = explained, torch.linalg.svdvals(triangle)[:rank].sum()
+        basis = torch.linalg.qr(images.T).Q
+        scores = centred @ basis
+        squares = torch.linalg.eigvalsh(scores.T @ scores).clamp_min(0)
+        # Shifting the unwanted eigenvalues to either side of zero makes them die out sooner.
+        images = scores.T @ centred - squares[0] / 2 * basis.T
+        previous, explained = explained, squares[-rank:].sqrt().sum()
         if explained - previous <= tolerance * explained:
             break
-    return basis
+    return torch.linalg.qr(images.T).Q

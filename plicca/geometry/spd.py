@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from plicca.core.errors import InputError
-from plicca.core.spectral import spectral, symmetrize
+from plicca.core.spectral import compose, spectral, symmetrize
 from plicca.geometry.manifold import Manifold, first_place, subjects_per_block
 from plicca.geometry.spd_mean import linearise_spd
 from plicca.geometry.symmetric import (
     congruence,
     inverse_root,
+    log_spectrum,
     pack,
-    positive_log,
     square_root,
     unpack,
 )
@@ -51,7 +51,7 @@ class SPD(Manifold):
         return mean.reshape(points.shape[1:]), coordinates.reshape(*points.shape[:-2], -1)
 
     def log_coordinates(self, base: Tensor, points: Tensor) -> Tensor:
-        return pack(spectral(symmetrize(congruence(inverse_root(base), points)), positive_log))
+        return pack(compose(*log_spectrum(symmetrize(congruence(inverse_root(base), points)))))
 
     def exp_coordinates(self, base: Tensor, coordinates: Tensor) -> Tensor:
         whitened = spectral(unpack(coordinates), torch.exp)

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh, spectral, symmetrize
+from plicca.core.spectral import spectral, symmetrize
 from plicca.geometry.manifold import BLOCK_ENTRIES, subjects_per_block, warn_unconverged
-from plicca.geometry.symmetric import congruence, inverse_root, pack, positive_log
+from plicca.geometry.symmetric import congruence, inverse_root, log_spectrum, pack
 
 _MOST_STEPS = 50
 # Sizes are root mean squares of eigenvalues. The error after a last step is about a fifth of its
@@ -40,8 +40,8 @@ class _Logarithms:
     """The logarithms of a block of whitened matrices C, written to `out`, and their derivatives."""
 
     def __init__(self, whitened: Tensor, out: Tensor, keep_slopes: bool) -> None:
-        values, vectors = eigh(whitened)
-        logs, rows = positive_log(values), vectors.mT
+        logs, vectors = log_spectrum(whitened)
+        rows = vectors.mT
         matrices = rows.mT @ (rows * logs.unsqueeze(-1))
         self.total = matrices.sum(1).double()
         self.out = out.copy_(pack(matrices).transpose(0, 1))
@@ -70,6 +70,7 @@ def _newton(points: Tensor, coordinates: Tensor) -> tuple[Tensor, float]:
     """The means, and the size of the last step. Fills in `coordinates`."""
     n, size = len(points), subjects_per_block(points)
     blocks, outs = points.split(size), coordinates.split(size)
+    # For large data, recomputing the slopes keeps the memory within twice the input's.
     keep_slopes = len(blocks) <= 32
     mean, rough = _start(blocks, n)
     whitener = inverse_root(mean)
@@ -136,8 +137,8 @@ def _start(blocks: tuple[Tensor, ...], n: int) -> tuple[Tensor, bool]:
 
 def _total_inverse(factors: Tensor, weights: Tensor) -> Tensor:
     """Σ w² (R Rᵀ)⁻¹ over the subjects, for Cholesky factors R."""
-    inverses = torch.linalg.solve_triangular(factors.mT, _identity(factors), upper=True).mT
-    rows = inverses.mul_(weights).flatten(1, 2)
+    inverses = torch.linalg.solve_triangular(factors.mT, _identity(factors), upper=True, left=False)
+    rows = inverses.mT.mul_(weights).flatten(1, 2)
     return rows.mT @ rows
 
 

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from plicca.geometry.jacobi import unordered_eigh
+
 
 def congruence(factor: Tensor, matrices: Tensor) -> Tensor:
     """A C Aᵀ."""
@@ -30,9 +32,12 @@ def _polar(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return factor, left @ right
 
 
-def positive_log(values: Tensor) -> Tensor:
-    """Logarithms of ascending eigenvalues, of which round-off may have made the least negative."""
-    return values.clamp_min(torch.finfo(values.dtype).eps * values[..., -1:]).log()
+def log_spectrum(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues, in any order, and the eigenvectors of the logarithms of `matrices`."""
+    values, vectors = unordered_eigh(matrices)
+    # Round-off may have made the least eigenvalue negative.
+    floor = torch.finfo(values.dtype).eps * values.sum(-1, keepdim=True)
+    return values.clamp_min(floor).log(), vectors
 
 
 def pack(matrices: Tensor) -> Tensor:
