@@ -17,10 +17,10 @@ from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
 from plicca.core.progress import progress
 from plicca.core.random import RandomState
-from plicca.core.settings import check_number
+from plicca.core.settings import check_choice, check_number
 from plicca.graphs.edges import edge_table
 from plicca.graphs.factors import Factors, from_covariance, from_curves
-from plicca.graphs.gaps import refine
+from plicca.graphs.gaps import pairwise_error, refine
 from plicca.graphs.memory import require_memory
 from plicca.graphs.operator import BlockOperator, split_blocks
 from plicca.graphs.partitions import Partition, make_partition
@@ -43,6 +43,7 @@ class ContinuousGraphicalModel(Estimator):
     ridge : a typical cell's ridge as a share of its variance; "auto" is cross-validated.
     threshold : the strength above which cells are joined; "auto" finds one above chance.
     balance : the factor by which a cell's ridge may differ, so that all keep as many dimensions.
+    gaps : "pairwise" takes the projected pairwise covariance as it is; "refine" improves it by EM.
 
     Attributes
     ----------
@@ -65,6 +66,7 @@ class ContinuousGraphicalModel(Estimator):
         ridge: float | str = "auto",
         threshold: float | str = "auto",
         balance: float = 100.0,
+        gaps: str = "refine",
         device: Device = "auto",
         random_state: RandomState = None,
         verbose: bool = False,
@@ -74,6 +76,7 @@ class ContinuousGraphicalModel(Estimator):
         self.ridge = ridge
         self.threshold = threshold
         self.balance = balance
+        self.gaps = gaps
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -97,7 +100,7 @@ class ContinuousGraphicalModel(Estimator):
         inside = partition.labels.flatten() >= 0
         points = values.flatten(1).masked_fill(~inside, 0)
         factors = from_curves(points)
-        if factors.share_seen < 1:
+        if factors.share_seen < 1 and self.gaps == "refine":
             factors = refine(points, factors)
         self._fit(factors, partition, points.nanmean(0).nan_to_num())
         if isinstance(curves, pd.DataFrame):
@@ -140,6 +143,7 @@ class ContinuousGraphicalModel(Estimator):
         self._forget_fit()
         check_number("ridge", self.ridge, minimum=1e-14, also=["auto"])
         check_number("threshold", self.threshold, also=["auto"])
+        check_choice("gaps", self.gaps, ("refine", "pairwise"))
         check_number("balance", self.balance, minimum=1)
 
     def _partition(
@@ -175,6 +179,8 @@ class ContinuousGraphicalModel(Estimator):
             if self.ridge == "auto":
                 tuning = operator if factors.rows is factors.estimate else operator_of(factors.rows)
                 ridge = choose_ridge(tuning, factors.n_samples, self.balance)
+                if self.gaps == "pairwise":
+                    ridge = max(ridge, pairwise_error(factors) * partition.n_cells / len(labels))
             else:
                 ridge = float(self.ridge)
             advance()

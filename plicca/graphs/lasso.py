@@ -21,12 +21,13 @@ from plicca.core.settings import check_choice, check_number
 from plicca.graphs.chance import choose_ridge
 from plicca.graphs.edges import edge_table
 from plicca.graphs.factors import Factors, from_covariance, from_curves
+from plicca.graphs.gaps import refine_nodes
 from plicca.graphs.nodes import Nodes, describe_nodes, read_curves, read_sizes, require_room
 from plicca.graphs.operator import BlockOperator, correlation_matrix
 from plicca.graphs.solved import GraphOperators, GraphPath, strengths
 from plicca.graphs.stability import select_stable_size
 from plicca.solvers.glasso import GlassoProblem
-from plicca.solvers.glasso_admm import admm
+from plicca.solvers.glasso_admm import admm, distant_gap
 from plicca.solvers.glasso_descent import Solution
 from plicca.solvers.glasso_path import follow_path, solve_for_edges
 
@@ -54,6 +55,8 @@ class FunctionalGraphicalLasso(Estimator):
     ridge : a typical node's ridge as a share of its variance; "auto" chooses it from the data.
     n_edges : the number of edges wanted, in place of a penalty.
     balance : the factor by which a node's ridge may differ, so that all keep as many dimensions.
+    gaps : "pairwise" takes the projected pairwise covariance as it is; "refine" starts from each
+        node's own, and fills the gaps from the rest of the curve.
     n_subsamples : the subsamples of stability selection.
     max_mean_degree : the densest graph that stability selection considers.
     solver : "proximal", or the much slower "admm" as a cross-check.
@@ -79,6 +82,7 @@ class FunctionalGraphicalLasso(Estimator):
         *,
         n_edges: int | None = None,
         balance: float = 4.0,
+        gaps: str = "refine",
         n_subsamples: int = 20,
         max_mean_degree: float = 8.0,
         solver: str = "proximal",
@@ -92,6 +96,7 @@ class FunctionalGraphicalLasso(Estimator):
         self.ridge = ridge
         self.n_edges = n_edges
         self.balance = balance
+        self.gaps = gaps
         self.n_subsamples = n_subsamples
         self.max_mean_degree = max_mean_degree
         self.solver = solver
@@ -169,9 +174,10 @@ class FunctionalGraphicalLasso(Estimator):
         prepared = self._prepare(*self._read(curves, times, gram, node_names, False))
         sizes, steps = prepared.nodes.sizes, []
         total = penalties if np.ndim(penalties) == 0 else len(penalties)
+        problem = self._problem(prepared)
         with progress("Following the path", total, self.verbose) as advance:
-            for solution, entries in follow_path(self._problem(prepared), penalties, density):  # noqa: B007
-                self._warn_if_short(solution)
+            for solution, entries in follow_path(problem, penalties, density):  # noqa: B007
+                self._warn_if_short(problem, solution)
                 steps.append((solution.penalty, as_numpy(strengths(solution, sizes)), solution.gap))
                 advance()
         used, norms, gaps = (np.array(column) for column in zip(*steps, strict=True))
@@ -203,6 +209,7 @@ class FunctionalGraphicalLasso(Estimator):
         check_number("balance", self.balance, minimum=1)
         check_number("n_subsamples", self.n_subsamples, minimum=2, integer=True)
         check_number("max_mean_degree", self.max_mean_degree)
+        check_choice("gaps", self.gaps, ("refine", "pairwise"))
         check_choice("solver", self.solver, ("proximal", "admm"))
         check_number("tol", self.tol)
         check_number("max_iter", self.max_iter, minimum=1, integer=True)
@@ -224,6 +231,8 @@ class FunctionalGraphicalLasso(Estimator):
                 f"{fewest}; give more subjects, along the first axis of curves."
             )
         require_room(sizes, len(values), self._device)
+        if self.gaps == "refine" and values.isnan().any():
+            return refine_nodes(values, sizes, nodes.names), nodes
         return from_curves(values), nodes
 
     def _prepare(self, factors: Factors, nodes: Nodes) -> _Prepared:
@@ -259,8 +268,9 @@ class FunctionalGraphicalLasso(Estimator):
                 self.verbose,
             )
         with progress("Solving", 1, self.verbose):
-            solution = self._solve(self._problem(prepared), n_edges)
-        self._warn_if_short(solution)
+            problem = self._problem(prepared)
+            solution = self._solve(problem, n_edges)
+        self._warn_if_short(problem, solution)
         if self.n_edges not in (None, solution.n_edges):
             warnings.warn(
                 f"No penalty gives exactly {self.n_edges} edges, because edges tie or nodes are "
@@ -290,13 +300,14 @@ class FunctionalGraphicalLasso(Estimator):
             penalty = solution.penalty
         return admm(problem.correlation, penalty, self.tol, self.max_iter)
 
-    def _warn_if_short(self, solution: Solution) -> None:
+    def _warn_if_short(self, problem: GlassoProblem, solution: Solution) -> None:
+        if math.isinf(solution.gap):
+            solution.gap = distant_gap(problem.correlation, solution)
         if solution.gap > self.tol:
             warnings.warn(
                 f"The graphical lasso stopped after {solution.n_iter} steps at penalty "
-                f"{solution.penalty:.4g}, with a subgradient of norm {solution.residual:.2g} and "
-                f"an optimality gap of at most {solution.gap:.2g} (tol={self.tol:g}); raise "
-                "max_iter, the penalty or the ridge.",
+                f"{solution.penalty:.4g}, with an optimality gap of at most {solution.gap:.2g} "
+                f"(tol={self.tol:g}); raise max_iter, the penalty or the ridge.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -94,7 +94,7 @@ def read_sizes(sizes: Any, n_points: int) -> list[int]:
 def require_room(sizes: Sequence[int], n_rows: int, device: torch.device) -> None:
     """Refuse nodes whose correlation and the solver's copies of it would not fit in memory."""
     size = max(sizes, default=0)
-    needed = 48 * (len(sizes) * min(size, n_rows)) ** 2 + 80 * n_rows * len(sizes) * size
+    needed = 88 * (len(sizes) * min(size, n_rows)) ** 2 + 80 * n_rows * len(sizes) * size
     problem = f"{len(sizes):,} nodes of up to {size:,} points"
     require_memory(needed, device, problem, "use fewer nodes, or fewer points or coefficients")
 

@@ -5,7 +5,6 @@
 R is given as (p, m, p, m), with identity blocks on its diagonal.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,12 +14,15 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from plicca.core.errors import InputError
+from plicca.solvers.glasso_admm import admm
 from plicca.solvers.glasso_descent import BlockMatrix, Solution, block_norms, descend, submatrix
 
 # Small components are solved together up to this many rows, to share the cost of each call.
 _PACK = 900
 # Below this gap, float32's own round-off would be part of the bound.
 _FLOAT32_GAP = 1e-8
+# Needing more gradient steps than this means a badly conditioned Q, where the ADMM is quicker.
+_MOST_DESCENT = 100
 
 
 class GlassoProblem:
@@ -35,7 +37,7 @@ class GlassoProblem:
     def empty(self) -> Solution:
         """The solution at the least penalty that leaves no edge."""
         identity = BlockMatrix.identity(self.n_nodes, self.size, self.correlation)
-        return Solution(identity, float(self.norms.max()), self.norms, 0.0, 0.0, 0)
+        return Solution(identity, float(self.norms.max()), self.norms, 0.0, 0)
 
     def solve(self, penalty: float, start: Solution | None = None) -> Solution:
         """The solution to within `tol`, if `max_iter` steps reach it; see its `gap`."""
@@ -44,7 +46,7 @@ class GlassoProblem:
         empty = self.empty()
         initial = (start or empty).precision
         pull, alone = self.norms.clone(), self.norms.amax(1) <= penalty
-        parts, gap, squares, n_iter = [_restrict(empty.precision, alone)], 0.0, 0.0, 0
+        parts, gap, n_iter = [_restrict(empty.precision, alone)], 0.0, 0
         members = [alone.nonzero()[:, 0]]
         for inside in self._packs(penalty):
             nodes = inside.nonzero()[:, 0]
@@ -53,14 +55,13 @@ class GlassoProblem:
             parts.append(found.precision)
             members.append(nodes)
             pull[nodes[:, None], nodes] = found.pull
-            gap, squares = gap + found.gap, squares + found.residual**2
-            n_iter = max(n_iter, found.n_iter)
+            gap, n_iter = gap + found.gap, max(n_iter, found.n_iter)
         precision = BlockMatrix(
             torch.cat([nodes[part.rows] for nodes, part in zip(members, parts, strict=True)]),
             torch.cat([nodes[part.columns] for nodes, part in zip(members, parts, strict=True)]),
             torch.cat([part.blocks.to(self.correlation.dtype) for part in parts]),
         )
-        return Solution(precision, penalty, pull, gap, math.sqrt(squares), n_iter)
+        return Solution(precision, penalty, pull, gap, n_iter)
 
     def _packs(self, penalty: float) -> Iterator[Tensor]:
         """Masks of whole components of {‖R_ij‖ > penalty}, which are exactly the solution's."""
@@ -84,15 +85,20 @@ class GlassoProblem:
                 return self.correlation.to(dtype).contiguous()
             return submatrix(self.correlation, nodes, dtype)
 
-        rough = descend(
-            matrix(torch.float32), penalty, start, max(tol, _FLOAT32_GAP), self.max_iter
-        )
-        if (rough.gap <= tol and tol >= _FLOAT32_GAP) or rough.n_iter >= self.max_iter:
-            return rough
-        left = self.max_iter - rough.n_iter
-        fine = descend(matrix(torch.float64), penalty, rough.precision, tol, left)
-        fine.n_iter += rough.n_iter
-        return fine
+        budget = min(self.max_iter, _MOST_DESCENT)
+        solution = descend(matrix(torch.float32), penalty, start, max(tol, _FLOAT32_GAP), budget)
+        spent = solution.n_iter
+        if (solution.gap > tol or tol < _FLOAT32_GAP) and spent < budget:
+            solution = descend(
+                matrix(torch.float64), penalty, solution.precision, tol, budget - spent
+            )
+            spent += solution.n_iter
+        if solution.gap > tol and spent < self.max_iter:
+            left = self.max_iter - spent
+            solution = admm(matrix(torch.float64), penalty, tol, left, solution.precision)
+            spent += solution.n_iter
+        solution.n_iter = spent
+        return solution
 
     def _invert(self) -> Solution:
         root, failure = torch.linalg.cholesky_ex(self.correlation.flatten(2).flatten(0, 1))
@@ -101,16 +107,8 @@ class GlassoProblem:
                 "The correlation is singular, so penalty=0 has no solution; "
                 "give a positive penalty or a larger ridge."
             )
-        return gather_solution(torch.cholesky_inverse(root).reshape_as(self.correlation), 0.0)
-
-
-def gather_solution(precision: Tensor, penalty: float) -> Solution:
-    """A dense `precision` (p, m, p, m) that is taken to be exact, as a solution."""
-    norms = block_norms(precision).double().triu()
-    rows, columns = norms.nonzero().unbind(1)
-    pull = torch.where(norms > 0, norms + penalty, 0).triu(1)
-    blocks = BlockMatrix(rows, columns, precision[rows, :, columns])
-    return Solution(blocks, penalty, pull + pull.T, 0.0, 0.0, 0)
+        precision = BlockMatrix.of_dense(torch.cholesky_inverse(root).reshape_as(self.correlation))
+        return Solution.of(precision, 0.0, self.norms, 0.0, 0)
 
 
 def _restrict(matrix: BlockMatrix, inside: Tensor) -> BlockMatrix:

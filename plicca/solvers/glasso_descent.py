@@ -29,6 +29,11 @@ class BlockMatrix:
         eye = torch.eye(size, dtype=like.dtype, device=like.device)
         return cls(nodes, nodes, eye.repeat(n_nodes, 1, 1))
 
+    @classmethod
+    def of_dense(cls, matrix: Tensor) -> "BlockMatrix":
+        rows, columns = block_norms(matrix).triu().nonzero().unbind(1)
+        return cls(rows, columns, matrix[rows, :, columns])
+
     def spread(self, values: Tensor, n_nodes: int) -> Tensor:
         """One value for each block, as a symmetric matrix (p, p)."""
         table = values.new_zeros(n_nodes, n_nodes)
@@ -48,16 +53,27 @@ class BlockMatrix:
 class Solution:
     """The estimate at `penalty`, whose objective is at most `gap` above the least.
 
-    `residual` is the norm of the smallest subgradient. `pull` (p, p) is the norm of the gradient
-    for a zero block, and the penalty plus its own norm for an edge: edges have pull > penalty.
+    `pull` (p, p) is the norm of the gradient for a zero block, and the penalty plus its own norm
+    for an edge: edges have pull > penalty.
     """
 
     precision: BlockMatrix
     penalty: float
     pull: Tensor
     gap: float
-    residual: float
     n_iter: int
+
+    @classmethod
+    def of(
+        cls, precision: BlockMatrix, penalty: float, gradient_norms: Tensor, gap: float, n_iter: int
+    ) -> "Solution":
+        norms = _norms(precision.blocks)
+        strength = precision.spread(norms, len(gradient_norms)).double()
+        idle = gradient_norms.double().triu(1).clamp_max(penalty)
+        pull = torch.where(strength > 0, penalty + strength, idle + idle.T).fill_diagonal_(0)
+        kept = norms > 0
+        nonzero = BlockMatrix(precision.rows[kept], precision.columns[kept], precision.blocks[kept])
+        return cls(nonzero, penalty, pull, gap, n_iter)
 
     @property
     def n_edges(self) -> int:
@@ -122,7 +138,8 @@ def descend(
             step = short if short < 0.5 * long else long
         recent.append(value)
         n_iter += 1
-    return work.solution(residual, n_iter)
+    precision = BlockMatrix(work.rows, work.columns, work.blocks)
+    return Solution.of(precision, penalty, work.gradient_norms, work.gap(residual), n_iter)
 
 
 def _line_search(
@@ -218,12 +235,3 @@ class _WorkingSet:
         spectral_bound = 1 + torch.linalg.eigvalsh(self._spread(_norms(shifted).double()))[-1]
         delta = float(spectral_bound) * residual
         return -delta - math.log1p(-delta) if delta < 1 else math.inf
-
-    def solution(self, residual: float, n_iter: int) -> Solution:
-        norms = _norms(self.blocks)
-        strength = self._spread(norms).double()
-        idle = self.gradient_norms.double().triu(1).clamp_max(self.penalty)
-        pull = torch.where(strength > 0, self.penalty + strength, idle + idle.T).fill_diagonal_(0)
-        kept = norms > 0
-        precision = BlockMatrix(self.rows[kept], self.columns[kept], self.blocks[kept])
-        return Solution(precision, self.penalty, pull, self.gap(residual), residual, n_iter)

@@ -141,6 +141,12 @@ def test_gaps_leave_the_chain(strict_device, share, n_samples, memory):
     np.testing.assert_array_equal(model.adjacency_, band(10))
 
 
+def test_the_plain_pairwise_covariance_gets_a_ridge_above_its_errors(graph):
+    curves = markov(400, 60, 0.9)
+    curves[np.random.default_rng(0).random(curves.shape) < 0.1] = np.nan
+    np.testing.assert_array_equal(graph(10, gaps="pairwise").fit(curves).adjacency_, band(10))
+
+
 def test_a_flat_region_is_isolated(graph):
     curves = markov()
     curves[:, 85:] = 0.1

@@ -164,7 +164,18 @@ def test_gaps_give_the_projected_pairwise_covariance(lasso):
     assert values[0] < 0
     projected = vectors * values.clip(0) @ vectors.T * scales
     expected = lasso(1.0, 0.05).fit_covariance(projected, [8] * 6).correlation_
-    np.testing.assert_allclose(lasso(1.0, 0.05).fit(curves).correlation_, expected, atol=1e-8)
+    found = lasso(1.0, 0.05, gaps="pairwise").fit(curves).correlation_
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.1])
+def test_gaps_in_smooth_curves_cost_few_edges(lasso, share):
+    network = make_network(1, 150, 12, random_state=0)
+    network.curves[np.random.default_rng(0).random(network.curves.shape) < share] = np.nan
+    network.curves[:5, 0] = np.nan
+    found = lasso().fit(network.curves).adjacency_
+    assert found.diagonal(1).mean() > 0.8
+    assert network.adjacency[found].mean() >= 0.8
 
 
 @pytest.mark.parametrize("level", [0, 0.1, 1e9 / 3, np.nan])
@@ -198,7 +209,7 @@ def test_the_path_holds_the_fits(lasso):
 def test_stopping_early_says_how_far_off(lasso, solver):
     with pytest.warns(ConvergenceWarning, match="optimality gap of at most"):
         model = lasso(0.1, max_iter=2, solver=solver).fit(chain())
-    assert model.gap_ > model.tol
+    assert model.tol < model.gap_ < np.inf
 
 
 def test_a_saved_model_is_the_same_and_depends_on_no_row(lasso, tmp_path):
@@ -218,9 +229,9 @@ def with_value(value):
     return curves
 
 
-def never_together():
+def never_together(first, second):
     curves = chain()
-    curves[:60, 0, 0] = curves[60:, 0, 1] = np.nan
+    curves[:60, *first] = curves[60:, *second] = np.nan
     return curves
 
 
@@ -235,7 +246,8 @@ FRAME = pd.DataFrame(chain()[:, 0])
         ({}, chain()[:, 0], {}, r"\(n, nodes, times\)"),
         ({}, chain()[:, :1], {}, "only one node"),
         ({}, with_value(np.inf), {}, "infinity at row 3, position 2, 1"),
-        ({}, never_together(), {}, "point 0 and point 1"),
+        ({}, never_together((0, 0), (0, 1)), {}, "At node '0'.*point 0 and point 1"),
+        ({}, never_together((2,), (4,)), {}, "node '2' and node '4'"),
         ({}, {"a": FRAME, "b": FRAME[::-1]}, {}, "another index"),
         ({}, {"a": np.ones((9, 2)), "b": np.ones((8, 2))}, {}, r"curves\['b'\]"),
         ({}, chain(), {"times": [1, 2]}, "times has shape"),

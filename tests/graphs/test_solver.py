@@ -15,10 +15,10 @@ from plicca.solvers.glasso_inverse import SparseInverse
 from plicca.solvers.glasso_path import follow_path, solve_for_edges
 
 
-def correlation(device, setup=2, n_nodes=8, n_times=12, n_samples=60, seed=0):
+def correlation(device, setup=2, n_nodes=8, n_times=12, n_samples=60, seed=0, ridge=0.01):
     curves = make_network(setup, n_samples, n_nodes, n_times, random_state=seed).curves
     operator = BlockOperator.of(torch.tensor(curves - curves.mean(0), device=device))
-    return correlation_matrix(operator.whitened(operator.ridges(0.01, 1)))
+    return correlation_matrix(operator.whitened(operator.ridges(ridge, 1)))
 
 
 def square(matrix):
@@ -91,6 +91,16 @@ def test_the_stated_gap_bounds_the_true_one(device, tol):
     rough = GlassoProblem(matrix, tol).solve(penalty)
     excess = objective(matrix, rough) - objective(matrix, exact.solve(penalty))
     assert -1e-10 <= excess <= rough.gap <= tol
+
+
+@pytest.mark.parametrize("penalty", [0.3, 0.01])
+def test_a_badly_conditioned_problem_is_solved(device, penalty):
+    matrix = correlation(device, n_nodes=6, n_samples=25, ridge=1e-6)
+    solution = GlassoProblem(matrix).solve(penalty)
+    assert solution.gap <= 1e-5
+    gradient = (square(matrix) - np.linalg.inv(square(dense(solution)))).reshape(matrix.shape)
+    norms = np.sqrt((gradient**2).sum((1, 3)))
+    np.testing.assert_allclose(norms, penalty * (1 - np.eye(6)), atol=0.02 * penalty)
 
 
 def test_screening_is_exact(device):
