@@ -2,16 +2,16 @@
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plicca.core.errors import InputError
 from plicca.io import DataSettings, Layout, read_curves, read_study, write_table
 from plicca.runs import tables
 from plicca.runs.completion import as_curves, predictions
-from plicca.runs.folder import read_record
+from plicca.runs.folder import recorded_section
 from plicca.runs.inputs import with_connectivity
 from plicca.runs.opening import new_file, open_model
 from plicca.runs.overrides import parse
@@ -49,7 +49,8 @@ def main(arguments: list[str]) -> None:
     data: Any
     if hasattr(model, "traverse"):
         data = read_study(files, layout)
-        data = with_connectivity(data, _connectivity(folder), options["device"])
+        connectivity = {"enabled": False, **recorded_section(folder, "connectivity")}
+        data = with_connectivity(data, connectivity, options["device"])
         table = _scores(model, data)
     else:
         data = read_curves(files, layout)
@@ -60,23 +61,14 @@ def main(arguments: list[str]) -> None:
     say(f"Wrote {out} for {len(data.ids)} subjects")
 
 
-def _connectivity(folder: Path) -> dict[str, Any]:
-    """The run's `connectivity` settings."""
-    settings = (read_record(folder) or {"settings": {}})["settings"]
-    own = {
-        key.partition(".")[2]: settings[key] for key in settings if key.startswith("connectivity.")
-    }
-    return {"enabled": False, **own}
-
-
 def _scores(model: Any, study: Any) -> pd.DataFrame:
     x, y, confounds = study.x, study.y, study.confounds
     if y is None:
         return tables.scores(study.ids, model.transform(x, confounds=confounds), None)
     if x is None:
-        # The latents start with the modes found.
-        latents = model.encode(y, confounds=confounds)
-        return tables.scores(study.ids, None, latents[:, : model.n_components_])
+        # Y's scores do not depend on X, so a table of gaps will do.
+        gaps = np.full((len(y), model.n_features_in_), np.nan)
+        return tables.scores(study.ids, None, model.transform(gaps, y)[1])
     table = tables.scores(study.ids, *model.transform(x, y, confounds=confounds))
     if hasattr(model, "score_samples"):
         table["log_density"] = model.score_samples(x, y, confounds=confounds)

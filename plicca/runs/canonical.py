@@ -1,10 +1,12 @@
 """The run of a canonical model: the fit, what says whether its modes are real, and its results."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import plicca
 from plicca import inference
@@ -32,6 +34,10 @@ def work(job: Job, study: Study, unfitted: Any) -> dict[str, Any]:
     """Do the stages that are left, write the results and return the figures for metrics.json."""
     from plicca.report import CanonicalResults
     from plicca.runs.pictures import Scene, write_figures, write_maps
+
+    if study.y_names and study.y.ndim == 2 and not isinstance(study.y, np.memmap):
+        # The saved model then knows Y's columns by name.
+        study = replace(study, y=pd.DataFrame(study.y, columns=study.y_names, copy=False))
 
     def fit(model: Any) -> None:
         model.fit(study.x, study.y, study.groups, study.confounds, study.times)
@@ -73,7 +79,7 @@ def _default_resamples(settings: Settings, study: Study, model: Any) -> int:
         return 0
     plain = model.get_params(deep=False).get("reducer", "its own") is None
     size = np.size(study.x) + study.y.size * (1 if plain else _COST_OF_A_FIRST_STAGE)
-    return _RESAMPLES if size <= _QUICK_VALUES and not np.isnan(study.y).any() else 0
+    return _RESAMPLES if size <= _QUICK_VALUES and not np.isnan(np.asarray(study.y)).any() else 0
 
 
 def _linear_model(model: Any, settings: Settings) -> Any:
@@ -160,6 +166,7 @@ def _metrics(results: Any, study: Study) -> dict[str, Any]:
         "n_resamples": resamples.n_resamples if resamples else 0,
         "learning_curve": curve
         and {key: getattr(curve, key) for key in ("sizes", "correlations", "standard_errors")},
+        "n_groups": None if study.groups is None else len(set(study.groups)),
         "n_covariates": len(names),
         "n_components": model.n_components_,
         "n_latents": model.n_latents_,

@@ -49,7 +49,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def essential(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings on which the results depend, by their dotted keys."""
     flat = flatten(settings)
-    return {key: flat[key] for key in flat if _INCIDENTAL.isdisjoint(key.split("."))}
+    return {key: flat[key] for key in flat if _INCIDENTAL.isdisjoint(key.split(".")[:2])}
 
 
 def write_text(path: Path, text: str) -> None:
@@ -77,6 +77,13 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     if not {"settings", "data", "status"} <= record.keys():
         raise InputError(f"{folder / _RECORD_FILE} is damaged, or was not written by plicca.")
     return record
+
+
+def recorded_section(folder: Path, section: str) -> dict[str, Any]:
+    """The settings `section.*` of the run in `folder`, or none if it holds no run."""
+    settings = (read_record(folder) or {"settings": {}})["settings"]
+    own = [key for key in settings if key.startswith(f"{section}.")]
+    return {key.removeprefix(f"{section}."): settings[key] for key in own}
 
 
 def find_runs(folder: Path) -> list[Path]:

@@ -12,6 +12,7 @@ import plicca
 from plicca.core.errors import InputError
 from plicca.core.settings import check_choice, check_number
 from plicca.io import CurveData, DataSettings, Layout, Study, read_curves, read_study
+from plicca.io.spaces import Space
 from plicca.runs.settings import Settings, arguments, wants_connectivity
 
 SIMULATIONS = ("rings", "cortex", "spd_curves")
@@ -116,11 +117,14 @@ def _simulate(settings: Settings) -> SimulatedStudy:
     check_number("simulation.n", n, minimum=1, integer=True)
     drawn = simulator(n=n + n_test, **options)
     x = pd.DataFrame(drawn.X).rename(columns=lambda column: f"x{column + 1}")
+    shape = drawn.y.shape[1:]
     return SimulatedStudy(
         x[:n],
         drawn.y[:n],
         [str(row + 1) for row in range(n)],
-        Layout(DataSettings(), drawn.y.shape[1:]),
+        Layout(
+            DataSettings(), shape, None, [Space("array", ".npy", shape)], dict.fromkeys(x, False)
+        ),
         times=getattr(drawn, "times", None),
         mesh=(drawn.vertices, drawn.faces) if hasattr(drawn, "faces") else None,
         notes=[f"The data were simulated by plicca.datasets.make_{name}."],

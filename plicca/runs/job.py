@@ -1,6 +1,7 @@
 """One run, from its settings to its finished folder."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from plicca.runs.inputs import digest
 from plicca.runs.settings import Settings, completed
 from plicca.runs.summary import print_summary, say
 
+_FIGURES = r"[\d.]+(e[-+]?\d+)?"
 # Each kind of run is a module with `prepare(settings)` and `work(job, data, model)`.
 _KINDS = {
     "CovarianceCompletion": "completion",
@@ -34,7 +36,8 @@ def run(settings: Settings, default_folder: Path) -> None:
     settings = completed(settings)
     name = settings["model"]["_target_"].rpartition(".")[2]
     kind = import_module(f"plicca.runs.{_KINDS.get(name, 'canonical')}")
-    data, model = kind.prepare(settings)
+    with warnings.catch_warnings(record=True) as early:
+        data, model = kind.prepare(settings)
     # Simulated data follow from the settings, but their last digits differ between machines.
     data_digest = "simulated" if settings["simulation"]["name"] else digest(data)
     if settings["out"] is None:
@@ -46,10 +49,11 @@ def run(settings: Settings, default_folder: Path) -> None:
             say(f"{folder.path} holds this run, finished; nothing was changed.")
         else:
             job = Job(settings, folder)
-            job.tell(f"{'Resuming the run in' if folder.resumed else 'Writing to'} {folder.path}")
+            if folder.resumed or settings["out"] is None:
+                job.tell(f"{'Resuming' if folder.resumed else 'Starting'} the run in {folder.path}")
             for note in data.notes:
                 job.tell(note)
-            with job.noting_warnings():
+            with job.noting_warnings(early):
                 figures = kind.work(job, data, model)
             job.finish(name, data, figures)
     print_summary(read_json(folder.path / METRICS_FILE), folder.path)
@@ -71,7 +75,7 @@ class Job:
     def tell(self, text: str) -> None:
         """Say what is going on, beside the progress bars."""
         if self.settings["verbose"]:
-            print(text, file=sys.stderr, flush=True)
+            say(text)
 
     def fitted(self, model: Any, fit: Callable[[Any], Any], file: Path | str = MODEL_FILE) -> Any:
         """`model` after `fit(model)`, saved as `file`; or what an earlier attempt saved there."""
@@ -124,16 +128,22 @@ class Job:
         write_text(self.path / METRICS_FILE, text + "\n")
 
     @contextmanager
-    def noting_warnings(self) -> Iterator[None]:
-        """Show each warning once, on one line, and keep it for the report."""
+    def noting_warnings(self, early: list[warnings.WarningMessage]) -> Iterator[None]:
+        """Show each warning once, on one line, and keep it for the report; `early` ones too."""
 
         def note(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
             text = " ".join(str(message).split())
-            if text not in self.warnings and issubclass(category, UserWarning | RuntimeWarning):
+            # Two hundred resamples may each give the same warning with other figures.
+            seen = {re.sub(_FIGURES, "", known) for known in self.warnings}
+            if re.sub(_FIGURES, "", text) not in seen and issubclass(
+                category, UserWarning | RuntimeWarning
+            ):
                 print(f"Warning: {text}", file=sys.stderr)
                 self.warnings.append(text)
                 write_text(self._warning_file, json.dumps({"warnings": self.warnings}))
 
+        for warning in early:
+            note(warning.message, warning.category)
         with warnings.catch_warnings():
             warnings.showwarning = note
             yield

@@ -1,9 +1,12 @@
 """From a run's settings to checked arguments and an unfitted estimator."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from inspect import signature
 from typing import Any
 
+import torch
+import yaml
 from hydra.utils import get_class, instantiate
 
 import plicca
@@ -11,19 +14,12 @@ from plicca.core.device import resolve_device
 from plicca.core.errors import InputError, suggestion
 from plicca.core.settings import check_choice, check_number
 from plicca.io import DataSettings
+from plicca.runs.folder import flatten
+from plicca.runs.overrides import OPEN_SECTIONS
+from plicca.runs.usage import CONFIGS
 
 Settings = dict[str, Any]
 MANIFOLDS = ("spd", "sphere", "euclidean")
-_SECTIONS = (
-    "model",
-    "data",
-    "simulation",
-    "connectivity",
-    "reducer",
-    "inference",
-    "traversal",
-    "axes",
-)
 
 
 def arguments(
@@ -44,11 +40,7 @@ def arguments(
 
 def completed(settings: Settings) -> Settings:
     """`settings`, checked, with every argument of the estimator and of the reader spelt out."""
-    for section in _SECTIONS:
-        if not isinstance(settings.get(section), dict):
-            raise InputError(
-                f"{section} is a group of settings; give them as {section}.NAME=VALUE."
-            )
+    _check_keys(settings)
     _check_own(settings)
     shared = {key: settings[key] for key in ("device", "verbose")}
     given = {**shared, "random_state": settings["seed"], **settings["model"]}
@@ -82,9 +74,12 @@ def build_model(settings: Settings, study: Any = None) -> Any:
     """The unfitted estimator. Only configs that the user has just composed are instantiated."""
     given = dict(settings["model"])
     kind = get_class(given.pop("_target_"))
-    for name, value in given.items():
-        if isinstance(value, dict) and "_target_" in value:
-            given[name] = instantiate(value, _convert_="all")
+    # Users' networks draw their first weights from torch's global generator.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(given["random_state"])
+        for name, value in given.items():
+            if isinstance(value, dict) and "_target_" in value:
+                given[name] = instantiate(value, _convert_="all")
     if settings["model"].get("reducer") in ("surface", *MANIFOLDS):
         given["reducer"] = _named_reducer(given["reducer"], settings, study)
     elif settings["reducer"] and "reducer" in given:
@@ -103,6 +98,37 @@ def _named_reducer(name: str, settings: Settings, study: Any) -> Any:
     if study.mesh is None:
         raise InputError("model.reducer=surface needs the surface; give it as data.mesh=FILE.")
     return plicca.SurfaceBasis(*study.mesh, **arguments(plicca.SurfaceBasis, "reducer", given))
+
+
+def no_such_setting(key: str) -> str:
+    """The message for an unknown key, with the nearest known one."""
+    data = [f"data.{name}" for name in vars(DataSettings())]
+    model = ["model", "experiment", "model.n_components", "model.n_latents"]
+    known = [*flatten(own_defaults()), *data, *model]
+    return f"There is no setting {key!r}.{suggestion(key, known)}"
+
+
+@cache
+def own_defaults() -> Settings:
+    """The settings in the primary config, less Hydra's."""
+    config = yaml.safe_load((CONFIGS / "config.yaml").read_text(encoding="utf-8"))
+    return {key: value for key, value in config.items() if key not in ("defaults", "hydra")}
+
+
+def _check_keys(settings: Settings) -> None:
+    """Refuse the keys that Hydra's `+` and `~`, or a user's experiment, added or took away."""
+    for section, default in {"model": {}, **own_defaults()}.items():
+        if isinstance(default, dict) and not isinstance(settings.get(section), dict):
+            raise InputError(
+                f"{section} is a group of settings; give them as {section}.NAME=VALUE."
+            )
+    given, known = flatten(settings), flatten(own_defaults())
+    for key in given:
+        if key not in known and not key.startswith(OPEN_SECTIONS):
+            raise InputError(no_such_setting(key))
+    for key in [*known, "model._target_"]:
+        if key not in given:
+            raise InputError(f"The setting {key!r} cannot be removed; give it a value.")
 
 
 def _check_own(settings: Settings) -> None:

@@ -22,7 +22,8 @@ def print_table(table: pd.DataFrame, style: str = ".3f") -> None:
 def print_summary(metrics: Mapping[str, Any], folder: Path) -> None:
     """The short table at the end of a run."""
     dropped = f", {metrics['n_dropped']} dropped (see dropped.csv)" if metrics["n_dropped"] else ""
-    say(f"\n{metrics['model']}: {metrics['n_subjects']} subjects{dropped}")
+    units = f"rows in {metrics['n_groups']} groups" if metrics.get("n_groups") else "subjects"
+    say(f"\n{metrics['model']}: {metrics['n_subjects']} {units}{dropped}")
     if "cv_intervals" in metrics:
         _print_modes(metrics)
     elif "graphs" in metrics:
@@ -40,10 +41,11 @@ def _print_modes(metrics: Mapping[str, Any]) -> None:
         say(f"Missing values in X, imputed within folds: {sum(missing.values())} ({counts})")
     found, sought = metrics["n_components"], len(metrics["correlations"])
     p_values = metrics["p_values"]
+    intervals = [f"{low:.2f} to {high:.2f}" for low, high in metrics["cv_intervals"][:found]]
     modes = {
         "mode": range(1, sought + 1),
         "held-out r": metrics["correlations"],
-        "95% interval": [f"{low:.2f} to {high:.2f}" for low, high in metrics["cv_intervals"]],
+        "95% interval": intervals + ["not found"] * (sought - found),
         "p-value": p_values and [f"{value:.3g}" for value in p_values],
         "test-set r": metrics.get("test_correlations"),
         "linear r": metrics["linear_correlations"],
@@ -51,8 +53,6 @@ def _print_modes(metrics: Mapping[str, Any]) -> None:
     }
     say("")
     print_table(pd.DataFrame({name: column for name, column in modes.items() if column}))
-    if found < sought:
-        say(f"Modes found: {found} of the {sought} sought.")
     _print_variables(metrics)
     if "test_correlations" in metrics:
         error = metrics["test_reconstruction_error"]

@@ -20,7 +20,6 @@ from omegaconf.errors import OmegaConfBaseException
 
 from plicca.core.errors import InputError, suggestion
 from plicca.runs.failures import explain
-from plicca.runs.folder import flatten
 from plicca.runs.overrides import for_hydra
 from plicca.runs.usage import CONFIGS, choices
 
@@ -127,7 +126,9 @@ def _config_fault(error: Exception) -> str:
             f"{suggestion(name, error.options)}"
         )
     if unknown := re.match(r"Could not override '([^']+)'", text):
-        return f"There is no setting {unknown[1]!r}.{suggestion(unknown[1], _known_keys())}"
+        from plicca.runs.settings import no_such_setting
+
+        return no_such_setting(unknown[1])
     if ambiguous := re.match(r"Ambiguous value for argument '\+*([^=]+)=(.*)'", text):
         key, value = ambiguous.groups()
         return (
@@ -140,12 +141,3 @@ def _config_fault(error: Exception) -> str:
         )
         return f"Cannot read {line!r}; give settings as KEY=VALUE.{nearest * (line in nearest)}"
     return f"The config cannot be used: {' '.join(text.split())}"
-
-
-def _known_keys() -> list[str]:
-    from plicca.io import DataSettings
-
-    keys = flatten(yaml.safe_load((CONFIGS / "config.yaml").read_text(encoding="utf-8")))
-    own = [key for key in keys if not key.startswith(("hydra.", "defaults"))]
-    data = [f"data.{name}" for name in DataSettings.__dataclass_fields__]
-    return [*own, *data, "model", "experiment", "model.n_components", "model.n_latents"]

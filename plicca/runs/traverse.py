@@ -1,10 +1,9 @@
 """`plicca traverse`: a picture of how Y changes along each mode."""
 
-from pathlib import Path
-
 from plicca.core.errors import InputError
 from plicca.core.settings import check_choice, check_number
-from plicca.plots import save_traversal
+from plicca.plots.traversals import STEPS, save_traversal
+from plicca.runs.folder import recorded_section
 from plicca.runs.opening import new_file, open_model
 from plicca.runs.overrides import parse
 from plicca.runs.pictures import Scene
@@ -13,7 +12,7 @@ from plicca.runs.summary import say
 
 _DEFAULTS = {
     "mode": None,
-    "steps": [-2, -1, 0, 1, 2],
+    "steps": None,
     "kind": "pattern",
     "out": None,
     "device": "auto",
@@ -23,7 +22,6 @@ _DEFAULTS = {
 def main(arguments: list[str]) -> None:
     """Draw the traversals of a run's folder, a model file or a checkpoint."""
     paths, options = parse(arguments, _DEFAULTS, "traverse")
-    check_numbers("steps", options["steps"])
     model, folder = open_model(paths, options["device"], "traverse")
     if not hasattr(model, "traverse"):
         raise InputError(
@@ -34,16 +32,19 @@ def main(arguments: list[str]) -> None:
         raise InputError(
             f"The model in {paths[0]} selected no variable, so it has no mode to draw."
         )
-    mode = options["mode"]
+    mode, steps = options["mode"], options["steps"]
+    if steps is None:
+        steps = recorded_section(folder, "traversal").get("steps", list(STEPS))
+    check_numbers("steps", steps)
     check_number("mode", mode, minimum=1, maximum=model.n_components_, integer=True, also=[None])
     out = new_file(options["out"], folder / "traversal.png")
-    check_choice("The ending of out", Path(out).suffix.lower(), (".png", ".pdf", ".svg"))
+    check_choice("The ending of out", out.suffix.lower(), (".png", ".pdf", ".svg"))
     modes = None if mode is None else [mode - 1]
     save_traversal(
         out,
         model,
         modes,
-        options["steps"],
+        steps,
         kind=options["kind"],
         view=Scene.load(folder).view(model),
     )

@@ -37,7 +37,7 @@ usage: plicca traverse RUN [KEY=VALUE ...]
 
   RUN      a run's folder, a model file or a checkpoint
   mode=    the mode to draw, counted from 1; by default all
-  steps=   standard deviations along the mode; by default [-2,-1,0,1,2]
+  steps=   standard deviations along the mode; by default the run's, or [-2,-1,0,1,2]
   kind=    pattern (the default), or weights for a linear model's canonical direction
   out=     the picture, as .png, .pdf or .svg; by default a new file beside the model
   device=  auto by default""",

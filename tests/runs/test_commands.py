@@ -21,10 +21,12 @@ def test_apply_matches_columns_by_name_and_takes_either_side(train, command, stu
     np.testing.assert_allclose(read("run/applied-2.csv"), expected[["x_score_1"]])
     assert "data.x" in command("apply", "run", "data.y=new_y.csv").refusal()
 
-    train("out=plain", "model.n_components=1")
+    train("out=plain", "data.x_columns=[age,iq,hand]", "model.penalty=0", "model.whiten=false")
     assert command("apply", "plain", "data.y=new_y.csv", "out=y.csv").status == 0
     scores = read("y.csv")
-    np.testing.assert_allclose(scores, read("plain/scores.csv").loc[scores.index, ["y_score_1"]])
+    np.testing.assert_allclose(
+        scores, read("plain/scores.csv").loc[scores.index, ["y_score_1", "y_score_2"]]
+    )
 
 
 def test_bad_arguments_to_apply_and_traverse(train, command):

@@ -13,6 +13,7 @@ import plicca
 from plicca.runs.folder import flatten
 from plicca.runs.inputs import SIMULATIONS
 from plicca.runs.overrides import for_hydra
+from plicca.runs.settings import own_defaults
 from plicca.runs.usage import CONFIGS, choices
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -27,9 +28,9 @@ def parameters(section, function):
 
 
 def test_the_docs_list_every_key_and_no_other():
-    keys = set(flatten(yaml.safe_load((CONFIGS / "config.yaml").read_text())))
-    keys = {key for key in keys if not key.startswith(("hydra.", "defaults"))}
-    keys |= {"model", "experiment"} | parameters("data", plicca.io.DataSettings)
+    keys = {"model", "experiment", *flatten(own_defaults())} | parameters(
+        "data", plicca.io.DataSettings
+    )
     keys |= parameters("connectivity", plicca.connectivity)
     for reducer in (plicca.SurfaceBasis, plicca.RiemannianFPCA):
         keys |= parameters("reducer", reducer)

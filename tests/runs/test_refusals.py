@@ -15,6 +15,8 @@ import plicca
         ("model.n_component=1", "Did you mean 'n_components'?"),
         ("data.x_colums=[age]", "Did you mean 'x_columns'?"),
         ("inference.n_permutation=9", "Did you mean 'inference.n_permutations'?"),
+        ("+inference.n_permutation=9", "Did you mean 'inference.n_permutations'?"),
+        ("~seed", "seed"),
         ("experimnt=rings", "Did you mean 'experiment'?"),
         ("experiment=ring", "Did you mean 'rings'?"),
         ("model=sparse", "Did you mean 'sparse_cca'?"),
@@ -37,6 +39,12 @@ def test_bad_input_is_one_line_and_leaves_nothing(train, argument, expected):
     before = set(Path().iterdir())
     assert expected in train("out=run", argument).refusal()
     assert set(Path().iterdir()) == before
+
+
+def test_what_the_model_refuses_is_one_line_also_with_progress_shown(train, study):
+    study[0][:6].to_csv("people.csv", index=False)
+    assert "too few" in train("out=run", "verbose=true").refusal()
+    assert not Path("run").exists()
 
 
 def test_an_absent_data_set_is_named(command, monkeypatch, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import nibabel
@@ -61,6 +62,8 @@ def test_a_run_gives_what_python_gives(train, study, device):
     expected = model.fit_transform(X, thickness.loc[scores.index])
     np.testing.assert_allclose(scores, np.hstack(expected), atol=1e-8)
     np.testing.assert_allclose(metrics("run")["correlations"], model.cv_correlations_, atol=1e-8)
+    reopened = plicca.load("run").transform(X, thickness.iloc[:, ::-1])
+    np.testing.assert_allclose(scores, np.hstack(reopened), atol=1e-8)
     weights = pd.read_csv("run/weights.csv")
     assert weights["column"].tolist() == ["age", "iq", "hand", "hand"]
     np.testing.assert_allclose(weights[["weight_1", "weight_2"]], model.x_weights_, atol=1e-8)
@@ -189,3 +192,17 @@ def test_names_stay_text(train, study):
     done = train("data.x_columns=[=SUM(A1),[red]QI é]", "model.penalty=0", "out=run")
     assert "[red]QI é" in done.out
     assert Path("run/weights.csv").read_text().splitlines()[1].startswith("'=SUM(A1),'=SUM(A1)")
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_shown_once_and_kept(train, monkeypatch):
+    fit = plicca.SparseCCA.fit
+
+    def fit_and_warn(*given):
+        for gap in (0.1, 2e-5):
+            warnings.warn(f"It stopped {gap} short.", stacklevel=1)
+        return fit(*given)
+
+    monkeypatch.setattr(plicca.SparseCCA, "fit", fit_and_warn)
+    assert train("out=run").err == "Warning: It stopped 0.1 short.\n"
+    assert metrics("run")["warnings"] == ["It stopped 0.1 short."]
