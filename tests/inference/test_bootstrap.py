@@ -9,6 +9,7 @@ from plicca import InputError, SparseCCA, bootstrap
 from plicca.datasets import make_study
 from plicca.inference import maps
 from plicca.inference.resampling import Estimates
+from plicca.inference.subjects import refit_copy
 
 STUDY = make_study(400, 12, 8, correlations=(0.85, 0.65), random_state=0)
 
@@ -137,3 +138,14 @@ def test_refusals_come_before_any_fit(spy, arguments, message):
     with pytest.raises(InputError, match=message):
         bootstrap(spy.model, STUDY.X, STUDY.Y, **arguments)
     assert not spy.fits
+
+
+def test_refits_leave_the_users_checkpoints_and_screen_alone():
+    class Trained(SparseCCA):
+        def __init__(self, checkpoint_dir="run", n_processes=4, verbose=True, cv=5, random_state=0):
+            super().__init__(cv=cv, verbose=verbose, random_state=random_state)
+            self.checkpoint_dir, self.n_processes = checkpoint_dir, n_processes
+
+    copy = refit_copy(Trained(), seed=7)
+    assert (copy.checkpoint_dir, copy.n_processes, copy.verbose) == (None, 1, False)
+    assert copy.random_state == 7
