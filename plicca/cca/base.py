@@ -241,8 +241,9 @@ class CanonicalModel(Estimator):
         self.x_loadings_ = as_numpy(((chosen @ modes.x_weights).T @ x).T / len(x))
         self.y_loadings_ = as_numpy(_target_loadings(study, latents @ modes.y_weights))
         self.train_correlations_ = as_numpy(modes.correlations)
-        self.cv_correlations_ = as_numpy(fit.held_out.correlations.double() * found)
-        self.cv_intervals_ = as_numpy(fit.held_out.intervals.double() * found[:, None])
+        intervals = fit.held_out.intervals_for(modes.correlations)
+        self.cv_correlations_ = as_numpy(fit.held_out.correlations.double().where(found, 0))
+        self.cv_intervals_ = as_numpy(intervals.where(found[:, None], 0))
 
     def _covariates(self, X: Any, confounds: Any) -> tuple[Tensor, Confounds | None]:
         """Standardised X (n, P) of new rows, and their confounds as `_restore` takes them."""

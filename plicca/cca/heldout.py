@@ -16,7 +16,12 @@ Scores = tuple[Tensor, Tensor]
 # Smaller folds keep the training rows' centre, since their own would use up most of their rows.
 FEWEST_TO_CENTRE = 4
 # Folds share training rows, so their correlations vary more than independent ones: up to √2 times.
-_WIDENING = 1.4
+_WIDENING, _ROBUST_WIDENING = 1.41, 1.25
+# The final model's gain over the folds' models, as a share of the gap between training and held-out
+# figures, and at most in standard errors; how far each end of the interval moves with it, and how
+# much wider it may get.
+# These were calibrated on simulations, for coverage where the learning curve is steep.
+_GAIN_SHARE, _MOST_GAIN, _LEAN, _MOST_GROWTH = 0.27, 3.0, (0.65, 1.35), 1.04
 _NORMAL_QUANTILE = 1.96
 _NEARLY_ONE = 1 - 1e-12
 # See `vote`. The step is a little more than one fold's pull on the pooled figure, and fades for
@@ -25,16 +30,27 @@ _ECHO, _FAINT = 1.25, 4.0
 
 
 class HeldOut(NamedTuple):
-    """Held-out correlations (k,) and their 95% intervals (k, 2)."""
+    """Held-out correlations (k,), 95% intervals (k, 2), and standard errors on Fisher's scale."""
 
     correlations: Tensor
     intervals: Tensor
+    errors: Tensor
 
     def stands_out(self, errors: float) -> bool:
         """Whether some correlation lies more than this many standard errors above 0."""
-        centre = self.correlations.clamp_max(_NEARLY_ONE).atanh()
-        error = (centre - self.intervals[:, 0].atanh()) / (_NORMAL_QUANTILE * _WIDENING)
-        return bool((centre > errors * error).any())
+        return bool((_fisher(self.correlations) > errors * self.errors).any())
+
+    def intervals_for(self, train_correlations: Tensor) -> Tensor:
+        """The intervals (k, 2) for a model fitted on all rows, which does better than the folds'.
+
+        The more it overfits, the more it gains from the extra rows, and the less surely so.
+        """
+        gap = _fisher(train_correlations) - _fisher(self.correlations)
+        gain = (_GAIN_SHARE * gap.clamp_min(0)).minimum(_MOST_GAIN * self.errors)
+        lower, upper = (_fisher(self.intervals).T + gain.new_tensor(_LEAN)[:, None] * gain).tanh()
+        excess = (upper - lower - _MOST_GROWTH * self.intervals.diff()[:, 0]).clamp_min(0)
+        raised = (lower + excess / 3).minimum((lower + self.correlations) / 2)
+        return torch.stack([raised, upper - excess + (raised - lower)], 1)
 
 
 def correlate(x_scores: Tensor, y_scores: Tensor) -> Tensor:
@@ -131,16 +147,21 @@ def held_out_figures(
     bounded = correlations.clamp(-_NEARLY_ONE, _NEARLY_ONE)
     robust = by_unit.norm(dim=0) / (1 - bounded**2) * (n_units / max(n_units - 1, 1)) ** 0.5
     fisher = max(len(np.unique(rows)) - 3, 1) ** -0.5
-    quantile = float(stdtrit(max(n_units - 1, 1), 0.975))
-    reach = _WIDENING * (quantile * robust).clamp_min(_NORMAL_QUANTILE * fisher)
-    centre = bounded.atanh()
-    return HeldOut(correlations, torch.stack([centre - reach, centre + reach], -1).tanh())
+    student = float(stdtrit(max(n_units - 1, 1), 0.975)) / _NORMAL_QUANTILE
+    reach = _NORMAL_QUANTILE * (_ROBUST_WIDENING * student * robust).clamp_min(_WIDENING * fisher)
+    intervals = (bounded.atanh()[:, None] + torch.stack([-reach, reach], -1)).tanh()
+    # Two or three groups make the interval very wide, which is no reason to overlook a plain mode.
+    return HeldOut(correlations, intervals, (min(student, 1.15) * robust).clamp_min(fisher))
 
 
 def centre_within(scores: Tensor, labels: Tensor) -> Tensor:
     """Scores (..., n, k) less the mean of the rows with the same label (n,). -1 is left alone."""
     members = (labels == labels[labels >= 0].unique()[:, None]).to(scores)
     return scores - members.T @ (members @ scores / members.sum(1, keepdim=True))
+
+
+def _fisher(correlations: Tensor) -> Tensor:
+    return correlations.double().clamp(-_NEARLY_ONE, _NEARLY_ONE).atanh()
 
 
 def _centre_unseen(scores: Scores, split: Split, sites: Tensor) -> Scores:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -44,6 +43,7 @@ class SparseCCA(CanonicalModel):
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X, Y = rng.normal(size=(200, 30)), rng.normal(size=(200, 5))
     >>> Y[:, 0] += 2 * X[:, 3] - X[:, 7]
@@ -103,7 +103,7 @@ class SparseCCA(CanonicalModel):
         x, latents = _prepare_folds(
             study, splits, scores, None if principal else unit / self._units_
         )
-        ranks, tapers = zip(*self._reductions(variances), strict=True)
+        ranks, tapers = zip(*self._reductions(variances, study.n_rows), strict=True)
         selection = select_covariates(
             x,
             latents,
@@ -146,7 +146,7 @@ class SparseCCA(CanonicalModel):
         fewest_rows = min(len(train) for train, _ in splits)
         if isinstance(self.n_latents, str):
             # Near n components fit any X perfectly, and predict nothing.
-            return max(min(_RANKS[-1], fewest_rows // 2), min(self.n_components, fewest_rows - 2))
+            return min(max(_RANKS[-1], self.n_components), fewest_rows // 2)
         if min(self.n_latents, study.whole.features.shape[1]) >= study.n_rows - 1:
             raise InputError(
                 f"n_latents={self.n_latents} would fit any X perfectly with {study.n_rows} rows; "
@@ -154,12 +154,12 @@ class SparseCCA(CanonicalModel):
             )
         return self.n_latents
 
-    def _reductions(self, variances: Tensor) -> list[tuple[int, float]]:
+    def _reductions(self, variances: Tensor, n_rows: int) -> list[tuple[int, float]]:
         """The (rank, taper) pairs to try for components of these variances."""
         most = len(variances)
         if not isinstance(self.n_latents, str):
             return [(most, 0.0)]
-        fewest = min(self.n_components, most)
+        fewest = min(self.n_components, most, n_rows // 4)
         ranks = sorted({fewest, most, *(rank for rank in _RANKS if fewest < rank < most / 1.2)})
         pairs = [(rank, 0.0) for rank in ranks]
         if self.refit and self.whiten and self.penalty == "auto":

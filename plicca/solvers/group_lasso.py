@@ -100,7 +100,7 @@ def group_lasso_path(
     violated by more than `tolerance` times its penalty; otherwise a warning says by how much.
     `likely` (p,) marks columns with which to start the working sets.
     """
-    n_problems, n_columns, n_targets = cross.shape
+    n_problems, _, n_targets = cross.shape
     norm = _GroupNorm(membership, cross)
     top = largest_penalty(cross, membership).clamp_min(torch.finfo(cross.dtype).tiny)
     # Columns lie along the last axis from here on, where reductions over targets are fastest.

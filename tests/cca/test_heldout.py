@@ -42,6 +42,15 @@ def test_intervals_cover_and_widen_for_groups():
     assert coverage(None) < 0.8 and coverage(groups) > 0.95
 
 
+def test_intervals_lean_upward_for_a_model_that_overfits():
+    rng = np.random.default_rng(0)
+    splits, (x, y) = make_splits(5, 100, None, rng), rng.normal(size=(2, 100, 1))
+    figures = held_out_figures(by_fold(x, x + y, splits), splits)
+    assert_allclose(figures.intervals_for(figures.correlations), figures.intervals)
+    leaning = figures.intervals_for(torch.ones(1))
+    assert (leaning > figures.intervals).all() and leaning[0, 0] < figures.correlations
+
+
 def test_a_fold_without_the_mode_counts_as_uncorrelated():
     rng = np.random.default_rng(0)
     splits, x = make_splits(4, 2000, None, rng), rng.normal(size=(2000, 1))

@@ -100,6 +100,14 @@ def test_columns_that_matter_only_jointly_are_found():
     assert SparseCCA(1, random_state=0).fit(X, Y).cv_correlations_[0] > 0.85
 
 
+@pytest.mark.parametrize(("n_components", "groups"), [(50, None), (1, [0, 1] * 30)])
+def test_a_plain_mode_survives_too_many_components_or_two_groups(n_components, groups):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(60, 8)), rng.normal(size=(60, 40))
+    Y[:, 0] += 5 * X[:, 0]
+    assert SparseCCA(n_components, random_state=0).fit(X, Y, groups).cv_correlations_[0] > 0.8
+
+
 def test_a_perfect_relation(study):
     X = study[0]
     model = SparseCCA(random_state=0).fit(X, X[:, :2] @ [[1, 2], [3, 4]])
@@ -149,7 +157,8 @@ def test_targets_of_any_shape_in_single_precision(study, shape):
     ],
 )
 def test_any_splitter_gives_sound_figures(cv):
-    study = make_study(60, 5, 3, correlations=(0.9,), random_state=0)
+    n_rows = 50 if isinstance(cv, LeaveOneOut) else 150
+    study = make_study(n_rows, 5, 3, correlations=(0.9,), random_state=0)
     model = SparseCCA(1, cv=cv, random_state=0).fit(study.X, study.Y)
     assert 0.75 < model.cv_correlations_[0] < 0.96
 
