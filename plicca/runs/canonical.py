@@ -50,8 +50,8 @@ def work(job: Job, study: Study, unfitted: Any) -> dict[str, Any]:
     model = job.fitted(unfitted, fit)
     linear = _linear_model(model, job.settings)
     if linear is not None:
-        job.tell("Fitting the linear model, for comparison")
-        linear = job.fitted(linear, fit, Path(STAGE_FOLDER, "linear.safetensors"))
+        file = Path(STAGE_FOLDER, "linear.safetensors")
+        linear = job.fitted(linear, fit, file, "Fitting the linear model, for comparison")
     results = CanonicalResults(
         model,
         study.x,
@@ -78,7 +78,9 @@ def _default_resamples(settings: Settings, study: Study, model: Any) -> int:
     if is_neural(settings["model"]):
         return 0
     plain = model.get_params(deep=False).get("reducer", "its own") is None
-    size = np.size(study.x) + study.y.size * (1 if plain else _COST_OF_A_FIRST_STAGE)
+    size = model.n_features_in_ * len(study.ids) + study.y.size * (
+        1 if plain else _COST_OF_A_FIRST_STAGE
+    )
     return _RESAMPLES if size <= _QUICK_VALUES and not np.isnan(np.asarray(study.y)).any() else 0
 
 

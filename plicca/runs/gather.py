@@ -53,7 +53,7 @@ def _figures(run: Path) -> dict[str, Any]:
     if not (run / METRICS_FILE).is_file():
         return {}
     metrics = flatten(read_json(run / METRICS_FILE))
-    row = {
+    row: dict[str, Any] = {
         key: value
         for key, value in metrics.items()
         if isinstance(value, int | float)

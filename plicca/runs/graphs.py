@@ -74,7 +74,6 @@ def work(job: Job, data: CurveData, unfitted: Any) -> dict[str, Any]:
 def _fitted(job: Job, data: CurveData, unfitted: Any, name: str, rows: Any, file: Path) -> Any:
     def fit(model: Any) -> None:
         assert data.values is not None
-        job.tell(f"Fitting the graph of {name}")
         named = (
             {"node_names": data.node_names} if isinstance(model, FunctionalGraphicalLasso) else {}
         )
@@ -84,7 +83,7 @@ def _fitted(job: Job, data: CurveData, unfitted: Any, name: str, rows: Any, file
             where = "" if name == _EVERYONE else f"For the class {name!r} of data.labels: "
             raise InputError(f"{where}{error}") from None
 
-    return job.fitted(clone(unfitted), fit, file)
+    return job.fitted(clone(unfitted), fit, file, f"Fitting the graph of {name}")
 
 
 def _figures(model: Any) -> dict[str, Any]:

@@ -77,11 +77,15 @@ class Job:
         if self.settings["verbose"]:
             say(text)
 
-    def fitted(self, model: Any, fit: Callable[[Any], Any], file: Path | str = MODEL_FILE) -> Any:
+    def fitted(
+        self, model: Any, fit: Callable[[Any], Any], file: Path | str = MODEL_FILE, saying: str = ""
+    ) -> Any:
         """`model` after `fit(model)`, saved as `file`; or what an earlier attempt saved there."""
         given = model.get_params(deep=False)
         if (self.path / file).is_file():
             return load(self.path / file, device=model.device, modules=given)
+        if saying:
+            self.tell(saying)
         if given.get("checkpoint_dir", False) is None:
             model.set_params(checkpoint_dir=str(self.path / CHECKPOINT_FOLDER))
         fit(model)

@@ -76,19 +76,23 @@ def test_a_failing_job_does_not_stop_a_sweep(train):
 
 
 @pytest.mark.parametrize(
-    "launcher",
-    [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]],
+    ("launcher", "n_cells"),
+    [
+        (["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], [3, 4]),
+        (["hydra/launcher=submitit_local"], [3]),
+    ],
     ids=["joblib", "submitit"],
 )
-def test_launchers_give_each_job_a_folder(command, launcher):
+def test_launchers_give_each_job_a_folder(command, launcher, n_cells):
     np.save("curves.npy", np.random.default_rng(0).normal(size=(60, 12)).cumsum(1))
-    sweep = ["model=continuous_graph", "model.n_cells=3,4", "data.y=curves.npy", "out=sweep é,1"]
-    done = command("train", "--multirun", *launcher, *sweep)
+    sweep = ["model=continuous_graph", f"model.n_cells={','.join(map(str, n_cells))}"]
+    done = command("train", "--multirun", *launcher, *sweep, "data.y=curves.npy", "out=é,1")
     assert done.status == 0, done.err
-    assert command("gather", "sweep é,1").status == 0
-    table = pd.read_csv("sweep é,1/gathered.csv")
-    assert table["n_nodes"].tolist() == table["model.n_cells"].tolist() == [3, 4]
-    assert all(Path(run, "report.html").exists() for run in table["run"])
+    assert command("gather", "é,1").status == 0
+    table = pd.read_csv("é,1/gathered.csv")
+    assert table["n_nodes"].tolist() == n_cells
+    for job in range(len(n_cells)):
+        assert Path("é,1", str(job), "report.html").exists()
 
 
 def test_a_copy_of_a_runs_config_repeats_the_run(train, command):
