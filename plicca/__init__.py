@@ -14,6 +14,7 @@ _HOMES = {
     "Curves": "completion",
     "FunctionalGraphicalLasso": "graphs",
     "InputError": "core.errors",
+    "PlainVAE": "neural.plain",
     "RiemannianCCA": "cca.riemannian",
     "RiemannianFPCA": "cca.fpca",
     "SparseCCA": "cca.sparse",

@@ -44,3 +44,8 @@ def matrix_power(matrices: Tensor, power: float, tolerance: float = 1e-10) -> Te
 def symmetrize(matrices: Tensor) -> Tensor:
     """(A + Aᵀ) / 2."""
     return (matrices + matrices.mT) / 2
+
+
+def identity(size: int, like: Tensor) -> Tensor:
+    """The identity matrix with the device and dtype of `like`."""
+    return torch.eye(size, dtype=like.dtype, device=like.device)
