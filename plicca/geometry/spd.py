@@ -32,8 +32,11 @@ class SPD(Manifold):
                 f"{name} must end in square matrices, not {tuple(points.shape[-2:])}; "
                 "plicca.connectivity makes them from time series."
             )
-        faults = [_faults(block.double()) for block in points.split(subjects_per_block(points))]
-        lopsided, singular = (torch.cat(parts) for parts in zip(*faults, strict=True))
+        size = subjects_per_block(points)
+        lopsided, singular = points.new_empty((2, *points.shape[:2]), dtype=torch.bool)
+        for first in range(0, len(points), size):
+            rows = slice(first, first + size)
+            lopsided[rows], singular[rows] = _faults(points[rows].double())
         if bool(lopsided.any()):
             raise InputError(
                 f"{name} is not symmetric at {first_place(lopsided)}; "

@@ -5,10 +5,12 @@ Eigendecompositions of the data are the cost to avoid. A start built from invers
 Newton's step, and the logarithms after that step to first order. Widely spread data take two.
 
 Blocks are laid out as (times, subjects, m, m), so that a product with one matrix for each time is
-one large multiplication.
+one large multiplication. Whatever outlives a block goes into a buffer made beforehand: small
+tensors left among the large temporary ones would fragment the heap, and double the memory used.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -39,15 +41,20 @@ def linearise_spd(points: Tensor) -> tuple[Tensor, Tensor]:
 class _Logarithms:
     """The logarithms of a block of whitened matrices C, written to `out`, and their derivatives."""
 
-    def __init__(self, whitened: Tensor, out: Tensor, keep_slopes: bool) -> None:
-        logs, vectors = log_spectrum(whitened)
-        rows = vectors.mT
-        matrices = rows.mT @ (rows * logs.unsqueeze(-1))
-        self.total = matrices.sum(1).double()
-        self.out = out.copy_(pack(matrices).transpose(0, 1))
-        # Derivatives only ever multiply small steps, so single precision is plenty.
-        self.logs, self.rows = logs.float(), rows.float()
-        self.slopes = self._slopes() if keep_slopes else None
+    def __init__(self, out: Tensor, logs: Tensor, rows: Tensor, keep_slopes: bool) -> None:
+        self.out, self.logs, self.rows, self.keep_slopes = out, logs, rows, keep_slopes
+        self.slopes: Tensor | None = None
+
+    def compute(self, block: Tensor, whitener: Tensor, rough: bool) -> Tensor:
+        """Take the logarithms of C = W `block` Wᵀ, and give their sum."""
+        whitened = _times(_times(_by_time(block), whitener.mT).mT, whitener.mT)
+        logs, vectors = log_spectrum(symmetrize(whitened.float() if rough else whitened))
+        matrices = vectors @ (vectors.mT * logs.unsqueeze(-1))
+        self.out.copy_(pack(matrices).transpose(0, 1))
+        self.logs.copy_(logs)
+        self.rows.copy_(vectors.mT)
+        self.slopes = self._slopes() if self.keep_slopes else None
+        return matrices.sum(1).double()
 
     def _slopes(self) -> Tensor:
         gaps = self.logs.unsqueeze(-1) - self.logs.unsqueeze(-2)
@@ -69,21 +76,21 @@ class _Logarithms:
 def _newton(points: Tensor, coordinates: Tensor) -> tuple[Tensor, float]:
     """The means, and the size of the last step. Fills in `coordinates`."""
     n, size = len(points), subjects_per_block(points)
-    blocks, outs = points.split(size), coordinates.split(size)
+    blocks = points.split(size)
+    # Derivatives only ever multiply small steps, so single precision is plenty.
+    vectors = points.new_empty(points.transpose(0, 1).shape, dtype=torch.float32)
+    values = vectors.new_empty(vectors.shape[:-1])
+    buffers = coordinates.split(size), values.split(size, 1), vectors.split(size, 1)
     # For large data, recomputing the slopes keeps the memory within twice the input's.
-    keep_slopes = len(blocks) <= 32
+    logs = [_Logarithms(*own, keep_slopes=len(blocks) <= 32) for own in zip(*buffers, strict=True)]
     mean, rough = _start(blocks, n)
     whitener = inverse_root(mean)
-    logs: list[_Logarithms] = []
     for _ in range(_MOST_STEPS):
-        logs.clear()
-        for block, out in zip(blocks, outs, strict=True):
-            whitened = _times(_times(_by_time(block), whitener.mT).mT, whitener.mT)
-            whitened = symmetrize(whitened.float() if rough else whitened)
-            logs.append(_Logarithms(whitened, out, keep_slopes))
+        pairs = zip(logs, blocks, strict=True)
+        total = _sum(part.compute(block, whitener, rough) for part, block in pairs)
         step = _solve(
             lambda change: _sum(part.total_derivative(change) for part in logs).double() / n,
-            symmetrize(_sum(part.total for part in logs)) / n,
+            symmetrize(total) / n,
         )
         root = mean @ whitener.mT
         mean = symmetrize(congruence(root, spectral(step, _capped_exp)))
@@ -106,31 +113,32 @@ def _start(blocks: tuple[Tensor, ...], n: int) -> tuple[Tensor, bool]:
     of sinh L vanishes midway between the arithmetic and harmonic means, and that of the tanh needs
     one more inverse. Each matrix is first scaled to determinant one, since scale averages exactly.
     """
-    log_scales, arithmetic, harmonic = [], [], []
-    for block in blocks:
+    _, n_times, m, _ = blocks[0].shape
+    log_scales = blocks[0].new_empty((n_times, n, 1, 1), dtype=torch.float64)
+    arithmetic, harmonic, inverses = log_scales.new_zeros((3, n_times, m, m))
+    pairs = list(zip(blocks, log_scales.split(len(blocks[0]), 1), strict=True))
+    for block, log_scale in pairs:
         matrices = _by_time(block)
         factors = torch.linalg.cholesky_ex(matrices).L
-        log_scales.append(2 * factors.diagonal(dim1=-2, dim2=-1).log().mean(-1)[..., None, None])
-        scales = log_scales[-1].exp()
-        arithmetic.append(torch.einsum("tn,tnij->tij", 1 / scales.flatten(1), matrices))
-        harmonic.append(_total_inverse(factors, scales.sqrt()))
-    root = torch.linalg.cholesky(_sum(arithmetic) / n)
-    ratio = congruence(root.mT, _sum(harmonic) / n)
+        log_scale[..., 0, 0] = 2 * factors.diagonal(dim1=-2, dim2=-1).log().mean(-1)
+        arithmetic += torch.einsum("tn,tnij->tij", (-log_scale).exp().flatten(1), matrices)
+        harmonic += _total_inverse(factors, (log_scale / 2).exp())
+    root = torch.linalg.cholesky(arithmetic / n)
+    ratio = congruence(root.mT, harmonic / n)
     # The ratio of the two means is at least the identity.
     midway = congruence(root, spectral(ratio, lambda values: values.clamp_min(1).rsqrt()))
 
-    inverses = []
-    for block, log_scale in zip(blocks, log_scales, strict=True):
+    for block, log_scale in pairs:
         shifted = torch.addcmul(_by_time(block), log_scale.exp(), midway[:, None])
-        inverses.append(_total_inverse(torch.linalg.cholesky_ex(shifted).L, (log_scale / 2).exp()))
+        inverses += _total_inverse(torch.linalg.cholesky_ex(shifted).L, (log_scale / 2).exp())
     root = torch.linalg.cholesky_ex(midway).L
-    tanh = _identity(root) - 2 * congruence(root.mT, _sum(inverses) / n)
+    tanh = _identity(root) - 2 * congruence(root.mT, inverses / n)
     diagonal = tanh.diagonal(dim1=-2, dim2=-1)
     diagonal -= diagonal.mean(-1, keepdim=True)
     # b over the curvature is 4/3 for tight data, and grows slowly with their spread.
     guess = symmetrize(congruence(root, spectral(1.45 * tanh, torch.exp)))
     excess = guess.logdet()[:, None, None] / guess.shape[-1]
-    guess *= (torch.cat(log_scales, 1).mean(1) - excess).exp()
+    guess *= (log_scales.mean(1) - excess).exp()
     # After a long correction the first Newton step will not be the last, so it need not be precise.
     return guess, bool(_size(tanh).max() > 0.015)
 
@@ -180,8 +188,7 @@ def _identity(like: Tensor) -> Tensor:
 
 
 def _sum(terms: Iterable[Tensor]) -> Tensor:
-    first, *others = terms
-    return sum(others, first)
+    return reduce(Tensor.add_, terms)
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Sphere(Manifold):
 
     def linearise(self, points: Tensor) -> tuple[Tensor, Tensor]:
         blocks = points.split(subjects_per_block(points))
-        total = torch.stack([block.double().sum(0) for block in blocks]).sum(0)
+        total = points.sum(0).double()
         mean = _unit(torch.where(total.norm(dim=-1, keepdim=True) > 1e-8, total, points[0]))
         coordinates = points.new_empty((*points.shape[:-1], points.shape[-1] - 1))
         for _ in range(_MOST_STEPS):
