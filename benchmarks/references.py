@@ -28,7 +28,8 @@ def canonical_sum(left, right, new_left, new_right, n_modes):
     turn_left, _, turn_right = np.linalg.svd(cross, full_matrices=False)
     first = new_left @ to_left @ turn_left[:, :n_modes]
     second = new_right @ to_right @ turn_right[:n_modes].T
-    return float(sum(np.corrcoef(a, b)[0, 1] for a, b in zip(first.T, second.T, strict=True)))
+    pairs = zip(first.T, second.T, strict=True)
+    return float(sum(np.corrcoef(a, b)[0, 1] for a, b in pairs if a.std() and b.std()))
 
 
 def _prepared(X, y, new_X, new_y):
@@ -40,7 +41,7 @@ def _prepared(X, y, new_X, new_y):
 def linear_reference(X, y, new_X, new_y, n_modes):
     """Whitened PCA of y at a cross-validated rank, then `MultiTaskLassoCV` on X."""
     X, y, new_X, new_y = _prepared(X, y, new_X, new_y)
-    most = min(y.shape[1], len(y) // 2, 128)
+    most = min(np.linalg.matrix_rank(y - y.mean(0)), len(y) // 2, 128)
     ranks = [rank for rank in (2, 4, 8, 16, 32, 64, 128) if n_modes <= rank < most] + [most]
     pca = PCA(most, whiten=True, random_state=0).fit(y)
     scores, new_scores = pca.transform(y), pca.transform(new_y)

@@ -23,6 +23,7 @@ from plicca.core.folds import Split
 from plicca.core.progress import progress
 from plicca.core.random import RandomState, make_rng, normal
 from plicca.core.settings import check_number
+from plicca.core.spectral import identity
 from plicca.core.state import Saved
 from plicca.neural.caution import Choice, choose_modes
 from plicca.neural.coders import Autoencoder, Bijection
@@ -41,7 +42,7 @@ _FROM_SCRATCH = 4
 
 @dataclass
 class Prior(Saved):
-    """Z given X is N(`mean` + XB, `root` `root`ᵀ), and each feature strays from its decoding by `noise`."""
+    """Z given X is N(`mean` + XB, `root` `root`ᵀ), and features stray by `noise` from it."""
 
     mean: Tensor
     root: Tensor
@@ -166,7 +167,10 @@ class NeuralModel(CanonicalModel):
         return self._coder_.encode(features) @ self._separation_
 
     def _from_latents(self, latents: Tensor) -> Tensor:
-        return self._coder_.decode(torch.linalg.solve(self._separation_, latents, left=False))
+        return self._coder_.decode(self._unseparated(latents))
+
+    def _unseparated(self, latents: Tensor) -> Tensor:
+        return torch.linalg.solve(self._separation_, latents, left=False)
 
     def _views_of(
         self, study: Study, splits: list[Split], rank: int, keep_features: bool = False
@@ -293,7 +297,7 @@ class NeuralModel(CanonicalModel):
         return model
 
     def _fingerprint(self, study: Study, splits: list[Split]) -> str:
-        """A digest of all that decides the fit, and of nothing that only says where or how it runs."""
+        """A digest of all that decides the fit, but not of where or how it runs."""
         incidental = ("checkpoint_dir", "cv", "device", "n_processes", "random_state", "verbose")
         settings = {
             name: value
@@ -313,7 +317,7 @@ class NeuralModel(CanonicalModel):
 def _separation(latents: Tensor, n_found: int) -> Tensor:
     """The (d, d) map that takes the modes out of the other latents, so that B is zero on those."""
     first, rest = (latents - latents.mean(0)).tensor_split([n_found], dim=1)
-    separation = torch.eye(latents.shape[1], dtype=latents.dtype, device=latents.device)
+    separation = identity(latents.shape[1], latents)
     if n_found:
         inverse = torch.linalg.pinv(first.mT @ first, hermitian=True)
         separation[:n_found, n_found:] = -inverse @ first.mT @ rest

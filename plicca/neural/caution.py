@@ -22,8 +22,9 @@ from plicca.core.folds import Split
 from plicca.neural.modes import N_LEVELS, ModeSearch, SparseModes
 from plicca.neural.views import View
 
-# Each e-fold more columns must raise the held-out sum by this share of its standard error.
-_COST_OF_COLUMNS = 0.5
+# Each e-fold more columns must raise the held-out sum by this many of its standard errors, since a
+# column that fits the study by chance also fits its held-out rows.
+_COST_OF_COLUMNS = 1.0
 # Short of a 95% interval that excludes zero, this share of the way there allows the first level.
 _HINT = 0.6
 

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from plicca.core.spectral import identity
 from plicca.core.state import Saved
 from plicca.neural.blueprint import Blueprint
+from plicca.neural.coupling import Coupling
 from plicca.neural.folddata import Whitening
 from plicca.neural.link import Link
 from plicca.neural.networks import joined
 from plicca.neural.radial import RadialMap
-from plicca.neural.starts import Coupling
 from plicca.neural.views import Principal
 
 _ROWS_AT_ONCE = 256
@@ -83,7 +84,7 @@ class Autoencoder(Saved):
 
     def log_determinant(self, features: Tensor) -> Tensor:
         """The change of volume from features to latents, as the decoder's linear part has it."""
-        axes = torch.eye(len(self.gains), dtype=features.dtype, device=features.device)
+        axes = identity(len(self.gains), features)
         slopes = (self.decode(axes) - self.decode(-axes)) / 2
         lengths = torch.linalg.svdvals(slopes)
         return -lengths[lengths > 1e-8 * lengths[0]].log().sum().expand(len(features))
@@ -102,10 +103,10 @@ class Bijection(Saved):
         """Latents (n, d)."""
         return self.whitening(self._flow(features)[0][0])
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, *, typical: bool = False) -> Tensor:
         """Features (n, q): the first stage's reconstruction of whatever encodes to `latents`."""
         started = self.flow.network().generate(self.whitening.inverse(latents)[None])[0]
-        return self.first.decode(self.start.inverse(started))
+        return self.first.decode(self.start.inverse(started, typical=typical))
 
     def log_determinant(self, features: Tensor) -> Tensor:
         """The change of volume (n,) from features to latents."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from plicca.cca.study import Study
 from plicca.core.errors import InputError
@@ -13,7 +14,7 @@ from plicca.core.folds import Split
 from plicca.core.settings import check_choice
 from plicca.neural.base import NeuralModel
 from plicca.neural.caution import Choice, no_modes
-from plicca.neural.coders import Autoencoder, Picture
+from plicca.neural.coders import Autoencoder, Bijection, Picture
 from plicca.neural.own import Pretrained
 from plicca.neural.plan import Plan, Setting
 from plicca.neural.starts import encoder_start, flow_start
@@ -23,7 +24,8 @@ from plicca.neural.views import MOST_COORDINATES, Principal, View
 _SETTINGS = [Setting(10, 0.05), Setting(10, 0.3), Setting(100, 0.05), Setting(100, 0.3)]
 _MOST_AUTOMATIC_LATENTS = 256
 
-_FirstStage = tuple[list[View], Principal | Autoencoder, float]
+# The views in the first stage's coordinates, that stage, its held-out error and its outputs' scale.
+_FirstStage = tuple[list[View], Principal | Autoencoder, float, Tensor | float]
 
 
 class ConditionalFlow(NeuralModel):
@@ -67,10 +69,8 @@ class ConditionalFlow(NeuralModel):
     def _job(self, study: Study, splits: list[Split]) -> tuple[Any, Plan, Choice]:
         from plicca.neural.jobs import FlowJob
 
-        if self._starts_with_vae:
-            views, first, error = self._vae_stage(study, splits)
-        else:
-            views, first, error = self._principal_stage(study, splits)
+        stage = self._vae_stage if self._starts_with_vae else self._principal_stage
+        views, first, error, spreads = stage(study, splits)
         n_latents = views[-1].coordinates.shape[1]
         n_modes = min(self.n_components, *(view.coordinates.shape[1] for view in views))
         choice = self._choose_modes(study, splits, views, n_modes)
@@ -79,7 +79,11 @@ class ConditionalFlow(NeuralModel):
             for view, modes in zip(views, choice.modes, strict=True)
         ]
         plan = self._plan(study, splits, self._settings(_SETTINGS), row_size=4 * n_latents + 64)
-        return FlowJob(views, starts, (n_modes, n_latents), first, error), plan, choice
+        return FlowJob(views, starts, (n_modes, n_latents), first, error, spreads), plan, choice
+
+    def _typical_features(self, latents: Tensor) -> Tensor:
+        assert isinstance(self._coder_, Bijection)
+        return self._coder_.decode(self._unseparated(latents), typical=True)
 
     def _principal_stage(self, study: Study, splits: list[Split]) -> _FirstStage:
         rank = self.n_latents
@@ -92,7 +96,7 @@ class ConditionalFlow(NeuralModel):
             for view in views[:-1]
         ]
         assert views[-1].principal is not None
-        return views, views[-1].principal, float(torch.cat(errors).mean())
+        return views, views[-1].principal, float(torch.cat(errors).mean()), 1.0
 
     def _vae_stage(self, study: Study, splits: list[Split]) -> _FirstStage:
         """Train a VAE with B = 0 on every view at once, and let its latents stand for Y."""
@@ -110,12 +114,12 @@ class ConditionalFlow(NeuralModel):
         plan = self._plan(study, splits, [Setting(1, 0.3, False)], row_size=row_size)
         module = job.module(replace(plan, beta=1.0), study.membership)
         train(module, "Training the first stage", verbose=self.verbose)
+        # Latents weigh as much as what they decode to, so that distances still mean something.
+        spreads = module.patterns.double().norm(dim=-1)
+        spreads = spreads / spreads.square().mean(-1, keepdim=True).sqrt() + 1e-6
+        latents = module.outcome(module.kept).latents.double() * spreads[:, None]
         reduced = [
-            replace(
-                view, coordinates=latents - latents[view.train].mean(0), metric=None, features=None
-            )
-            for view, latents in zip(
-                views, module.outcome(module.kept).latents.double(), strict=True
-            )
+            replace(view, coordinates=own - own[view.train].mean(0), metric=None, features=None)
+            for view, own in zip(views, latents, strict=True)
         ]
-        return reduced, job.coder(module), job.held_out_error(module)
+        return reduced, job.coder(module), job.held_out_error(module), spreads[-1]

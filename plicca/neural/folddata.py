@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from plicca.core.spectral import identity
 from plicca.core.state import Saved
 from plicca.neural.starts import Start
 from plicca.neural.views import View
@@ -33,11 +34,11 @@ class Whitening(Saved):
         """For rows weighted by `shares` (..., n, 1), which sum to one."""
         mean = (latents * shares).sum(-2, keepdim=True)
         first, rest = (latents - mean).tensor_split([n_modes], dim=-1)
-        identity = torch.eye(n_modes, dtype=latents.dtype, device=latents.device)
+        unit = identity(n_modes, latents)
         covariance = (first * shares).mT @ first
         floor = 1e-5 * covariance.detach().diagonal(dim1=-2, dim2=-1)[..., None] + 1e-12
-        root = torch.linalg.cholesky_ex(covariance + floor * identity).L
-        inverse = torch.linalg.solve_triangular(root.mT, identity, upper=True)
+        root = torch.linalg.cholesky_ex(covariance + floor * unit).L
+        inverse = torch.linalg.solve_triangular(root.mT, unit, upper=True)
         return cls(mean, inverse, ((rest.square() * shares).sum(-2, keepdim=True) + 1e-8).rsqrt())
 
     def __call__(self, latents: Tensor) -> Tensor:

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from plicca.core.spectral import identity
 from plicca.neural.blueprint import Blueprint
 from plicca.neural.coders import Autoencoder, Bijection, Picture, is_perceptron
+from plicca.neural.coupling import Coupling
 from plicca.neural.folddata import FoldData, stack_padded
 from plicca.neural.link import Link
 from plicca.neural.networks import Copies
@@ -16,7 +18,8 @@ from plicca.neural.objectives import FlowModule, VAEModule
 from plicca.neural.own import released
 from plicca.neural.plan import Plan
 from plicca.neural.radial import RadialMap
-from plicca.neural.starts import Coupling, Start
+from plicca.neural.smoothers import Smoothers
+from plicca.neural.starts import Start
 from plicca.neural.views import NETWORK_COORDINATES, Principal, View
 
 _WIDTH = 64
@@ -128,14 +131,14 @@ class VAEJob:
         whole = self.views[-1]
         # In principal coordinates, the features of a large Y are never formed.
         if self.picture is None or whole.features is None:
-            identity = torch.eye(whole.coordinates.shape[1], out=whole.x.new_empty(0))
-            local, features = replace(coder, principal=Principal(identity, 1.0)), whole.coordinates
+            unit = identity(whole.coordinates.shape[1], whole.x)
+            local, features = replace(coder, principal=Principal(unit, 1.0)), whole.coordinates
         else:
             local, features = coder, whole.features
         latents = local.encode(features)
         missed = local.principal.encode(features - local.decode(latents))[:, : self.n_coordinates]
         centre, offset = latents.mean(0), missed.mean(0)
-        smoothers = whole.smoothers(np.random.default_rng(seed), latents - centre)
+        smoothers = Smoothers(latents - centre, whole.groups, np.random.default_rng(seed))
         polish, left_out = smoothers.fit(missed - offset)
         link = self._link(coder, latents, left_out + offset)
         return replace(coder, polish=polish.shifted(centre, offset), link=link)
@@ -164,13 +167,14 @@ class VAEJob:
 
 @dataclass
 class FlowJob:
-    """A flow on each view's coordinates, which for the whole study come from `first`."""
+    """A flow on each view's coordinates, which for the whole study are `first` times `spreads`."""
 
     views: list[View]
     starts: list[Start]
     shape: tuple[int, int]
     first: Principal | Autoencoder
     first_error: float
+    spreads: Tensor | float = 1.0
 
     @property
     def blueprint(self) -> Blueprint:
@@ -189,6 +193,7 @@ class FlowJob:
         """The whole study's flow."""
         start = self.starts[-1].encoder
         assert isinstance(start, Coupling)
+        start = replace(start, turn=(start.turn.mT * self.spreads).mT)
         flow = self.blueprint.trained(module.kept.networks["flow"], -1)
         return Bijection(self.first, start, flow, module.outcome(module.kept).whitening.member(-1))
 

@@ -26,7 +26,7 @@ class Link(Saved):
 
     @classmethod
     def fit(cls, predicted: Tensor, actual: Tensor, means: Tensor) -> "Link | None":
-        """From centred features (n, q) and their held-out predictions. None unless clearly better."""
+        """From held-out predictions of centred features (n, q). None unless clearly better."""
         low, high = (float(end) for end in (predicted + means).aminmax())
         if predicted.numel() < _N_KNOTS * _VALUES_PER_KNOT or not high > low:
             return None

@@ -12,7 +12,7 @@ from scipy import stats
 from torch import Tensor
 
 from plicca.cca.heldout import correlate
-from plicca.core.spectral import eigh, matrix_power, pseudo_power
+from plicca.core.spectral import eigh, identity, matrix_power, pseudo_power
 from plicca.neural.radial import RadialMap
 from plicca.neural.smoothers import Smoothers
 from plicca.solvers.group_lasso import group_lasso
@@ -189,7 +189,7 @@ class ModeSearch:
         return support
 
     def _hopeful(self, *slopes: Tensor) -> Tensor:
-        """A mask of the columns with the steepest `slopes` (P, k): all of them unless P is large."""
+        """A mask of the columns with the steepest `slopes` (P, k): all, unless P is large."""
         hopeful = torch.zeros_like(self.varies)
         for slope in slopes:
             norms = group_norms(slope, self.membership)[:, 0]
@@ -202,7 +202,7 @@ class ModeSearch:
             return support
         x, latents = self.x[:, support], modes.left_out
         gram = x.mT @ x / len(x)
-        inverse = torch.linalg.inv(gram + _RIDGE * torch.eye(len(gram), out=torch.empty_like(gram)))
+        inverse = torch.linalg.inv(gram + _RIDGE * identity(len(gram), gram))
         weights = inverse @ (x.mT @ latents) / len(x)
         labels = support.nonzero()[:, 0] if self.membership is None else self.membership[support]
         same = (labels[:, None] == labels).to(x)

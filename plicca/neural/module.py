@@ -16,8 +16,9 @@ from torch import Tensor, nn
 
 from plicca.cca.heldout import Scores, pooled_correlations, score_sums
 from plicca.cca.posthoc import modes_from_moments
+from plicca.core.spectral import identity
 from plicca.neural.folddata import FoldData, Whitening
-from plicca.neural.networks import copy_member
+from plicca.neural.networks import Copies, copy_member
 from plicca.neural.optimizer import ProximalGradient
 from plicca.neural.plan import WORTH_OF_ERROR, Plan
 
@@ -139,6 +140,12 @@ class ConditionalModule(LightningModule):
         self._batches = index.unflatten(1, (-1, size))
         self._generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
         self._total_loss.zero_()
+        if any(isinstance(network, Copies) for network in self.members.networks.values()):
+            # Their dropout draws from the global generator, which `train` puts back afterwards.
+            seed = int(rng.integers(2**62))
+            (torch.cuda if self.device.type == "cuda" else torch.default_generator).manual_seed(
+                seed
+            )
 
     def training_step(self, step: int, _: int) -> None:
         """One step of Adam on the networks and one proximal step on B."""
@@ -258,9 +265,9 @@ class ConditionalModule(LightningModule):
         both = torch.cat([fitted, latents], -1).double()
         both -= (both * shares).sum(1, keepdim=True)
         top, bottom = ((both * shares).mT @ both).chunk(2, 1)
-        identity = torch.eye(self.n_modes, dtype=weights.dtype, device=weights.device)
+        unit = identity(self.n_modes, weights)
         modes = modes_from_moments(
-            identity, *top.chunk(2, 2), bottom[..., self.n_modes :], self.n_modes
+            unit, *top.chunk(2, 2), bottom[..., self.n_modes :], self.n_modes
         )
         fitted, latents = both.chunk(2, -1)
         scores = torch.stack([fitted @ modes.x_weights, latents @ modes.y_weights])

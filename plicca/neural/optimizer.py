@@ -20,10 +20,10 @@ class ProximalGradient(torch.optim.Optimizer):
 
     >>> rows = torch.zeros(2, 2, requires_grad=True)
     >>> optimizer = ProximalGradient([rows], lr=1.0, penalty=1.0)
-    >>> ((rows - torch.tensor([[3.0, 0.0], [0.5, 0.5]])).square().sum() / 2).backward()
+    >>> ((rows - torch.tensor([[4.0, 0.0], [0.5, 0.5]])).square().sum() / 2).backward()
     >>> optimizer.step()
     >>> rows.tolist()
-    [[2.0, 0.0], [0.0, 0.0]]
+    [[3.0, 0.0], [0.0, 0.0]]
     """
 
     def __init__(

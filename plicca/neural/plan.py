@@ -8,7 +8,7 @@ WORTH_OF_ERROR = 0.05
 
 
 class Setting(NamedTuple):
-    """One way to train. Without `modes_train`, the modes stay at their start while the rest learns."""
+    """One way to train. Without `modes_train`, the modes stay put while the rest learns."""
 
     regression_weight: float
     noise: float

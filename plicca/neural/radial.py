@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plicca.core.spectral import identity
 from plicca.core.state import Saved
 
 # A centre is the mean of this many subjects, so that a saved model holds no subject's own values.
@@ -30,12 +31,13 @@ class RadialUnits(Saved):
     ) -> "RadialUnits":
         """Units among centred rows (n, r), with widths from the whole cloud to a neighbourhood."""
         points = inputs if metric is None else inputs @ metric
-        seeds = torch.from_numpy(rng.permutation(len(points))[:_MOST_CENTRES]).to(points.device)
+        n_centres = min(_MOST_CENTRES, 128 + 12 * points.shape[1])
+        seeds = torch.from_numpy(rng.permutation(len(points))[:n_centres]).to(points.device)
         size = min(_SUBJECTS_PER_CENTRE, len(points))
         distances, nearest = torch.cdist(points[seeds], points).topk(size, largest=False)
         spread = float(points.square().sum(-1).mean())
         # Fewer centres than rows must lie further apart; repeated rows must not make a width zero.
-        spacing = float(distances[:, -1].median()) ** 2 * max(1, len(points) / _MOST_CENTRES / size)
+        spacing = float(distances[:, -1].median()) ** 2 * max(1, len(points) / n_centres / size)
         ratio = spread / _WIDEST / min(max(spacing, 1e-3 * spread), spread)
         widths = 2 + int(math.log(ratio, 30))
         sharpness = np.geomspace(1, ratio, widths) * _WIDEST / spread
@@ -84,6 +86,6 @@ class RadialMap(Saved):
 
     def on_leading(self, n_inputs: int) -> "RadialMap":
         """This map of the first columns of `n_inputs`, for units without a metric."""
-        first = torch.eye(n_inputs, len(self.linear), out=self.linear.new_empty(0))
+        first = identity(n_inputs, self.linear)[:, : len(self.linear)]
         units = [replace(part, metric=first) for part in self.units]
         return RadialMap(self.bias, first @ self.linear, units, self.weights)

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, identity
 from plicca.neural.radial import RadialMap, RadialUnits
 
 _RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
@@ -43,7 +43,7 @@ class _Basis:
         filters = values / (values + values[0] * values.new_tensor(_RIDGES)[:, None])
         # Ridges too small to matter repeat each other; those that interpolate predict nothing.
         freedom = filters.sum(1)
-        useful = (freedom < 0.9 * (len(features) - 1)) & (freedom > 1.02 * freedom.roll(-1))
+        useful = (freedom < 0.9 * (len(features) - 1)) & (freedom > freedom.roll(-1) + 0.1)
         useful[-1] = True
         filters = filters[useful]
         if truncate:
@@ -61,7 +61,7 @@ class _Basis:
             hat = (self.filters @ scores[:, 0].square().mT)[..., None, None]
         else:
             hat = torch.stack([(scores * weights) @ scores.mT for weights in self.filters])
-        rest = _identity(size, hat) - hat - 1 / len(self.scores)
+        rest = (1 + 1e-9) * identity(size, hat) - hat - 1 / len(self.scores)
         return 1 / rest if size == 1 else torch.linalg.inv(rest)
 
     def left_out(self, targets: Tensor, chosen: slice = slice(None)) -> Tensor:
@@ -80,15 +80,12 @@ class _Basis:
         return predictions
 
 
-def _identity(size: int, like: Tensor) -> Tensor:
-    return (1 + 1e-9) * torch.eye(size, dtype=like.dtype, device=like.device)
-
-
 class Smoothers:
     """A family of regressions on the centred rows `inputs` (n, r), for any centred targets.
 
     Each of `metrics`, a matrix or None for the inputs as they are, gives linear units and, if
-    `radial`, radial ones. Rows with the same label in `groups` are left out together.
+    `radial`, radial ones. More of those look at the `leading` few inputs alone, where a curved
+    relation is not drowned by the rest. Rows with the same label in `groups` are left out together.
     """
 
     def __init__(
@@ -98,20 +95,23 @@ class Smoothers:
         rng: np.random.Generator,
         *,
         metrics: Sequence[Tensor | None] = (None,),
+        leading: Sequence[int] = (),
         radial: bool = True,
     ) -> None:
         self.inputs = inputs
         self.blocks = _blocks(groups, len(inputs), inputs.device)
         self.linear = [_Basis(inputs, metric, self.blocks, truncate=True) for metric in metrics]
+        unit = identity(inputs.shape[1], inputs)
+        metrics = [*metrics, *(unit[:, :rank] for rank in leading)]
         self.units = [RadialUnits.among(inputs, metric, rng) for metric in metrics if radial]
         self.radial = [self._radial_bases(units) for units in self.units]
         self.bases = self.linear + [basis for widths in self.radial for basis in widths]
 
     def _radial_bases(self, units: RadialUnits) -> list[_Basis]:
         """Nyström's approximation to kernel ridge regression, at each width."""
-        identity = _identity(len(units.centres), self.inputs)
-        roots = torch.linalg.cholesky(units.at(units.centres) + 1e-6 * identity)
-        inverses = torch.linalg.solve_triangular(roots.mT, identity, upper=True)
+        unit = identity(len(units.centres), self.inputs)
+        roots = torch.linalg.cholesky(units.at(units.centres) + 1e-6 * unit)
+        inverses = torch.linalg.solve_triangular(roots.mT, unit, upper=True)
         return [
             _Basis(activity, inverse, self.blocks, truncate=False)
             for activity, inverse in zip(units(self.inputs), inverses, strict=True)

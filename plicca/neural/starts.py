@@ -1,44 +1,23 @@
 """From sparse modes to a whole set of latents, at which training starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh, pseudo_power
-from plicca.core.state import Saved
+from plicca.cca.heldout import correlate
+from plicca.core.spectral import eigh, identity, pseudo_power
 from plicca.neural.bottleneck import MOST_LATENTS, decodable_modes, unrolled, with_latents
+from plicca.neural.coupling import Coupling
 from plicca.neural.modes import SparseModes, whitening_of
 from plicca.neural.radial import RadialMap
 from plicca.neural.views import View
 
-
-@dataclass
-class Coupling(Saved):
-    """A bijection: `turn`, then a shift of the first k values by the others, then `scaling`."""
-
-    turn: Tensor
-    shift: RadialMap | None
-    scaling: Tensor
-
-    def __call__(self, values: Tensor) -> Tensor:
-        return self._shifted(values @ self.turn, 1) @ self.scaling
-
-    def inverse(self, latents: Tensor) -> Tensor:
-        """The values (n, d) that map to `latents`."""
-        turned = self._shifted(torch.linalg.solve(self.scaling, latents, left=False), -1)
-        return torch.linalg.solve(self.turn, turned, left=False)
-
-    def log_determinant(self) -> Tensor:
-        """It is the same everywhere, since a shift keeps volumes."""
-        return torch.linalg.slogdet(self.turn @ self.scaling).logabsdet
-
-    def _shifted(self, values: Tensor, sign: int) -> Tensor:
-        if self.shift is None:
-            return values
-        first, rest = values.tensor_split([len(self.shift.bias)], dim=1)
-        return torch.cat([first + sign * self.shift(rest), rest], 1)
+# Linear directions serve a flow if they reach this share of the modes' correlation.
+_NEARLY = 0.98
+# The spread that a stand-in adds to its mode, which costs about 0.1% of the correlation.
+_FAINTNESS = 0.05
 
 
 @dataclass
@@ -63,40 +42,63 @@ def encoder_start(
     patterns = torch.linalg.pinv(first.mT @ first, hermitian=True) @ first.mT @ coordinates
     axes, scale = _principal(coordinates - first @ patterns, n_latents - first.shape[1])
     axes = axes * scale
-    identity = torch.eye(first.shape[1], dtype=first.dtype, device=first.device)
-    encoder = modes.encoder.then(torch.cat([identity, -patterns @ axes], 1))
+    unit = identity(first.shape[1], first)
+    encoder = modes.encoder.then(torch.cat([unit, -patterns @ axes], 1))
     encoder.linear[:, first.shape[1] :] += axes
     return Start(encoder, modes)
 
 
 def flow_start(view: View, modes: SparseModes, rng: np.random.Generator) -> Start:
-    """An invertible map whose first values predict the modes' targets."""
+    """An invertible map whose first values predict the modes' targets.
+
+    Each mode is a linear direction shifted by a function of the other directions. Where that
+    falls short, as for a mode that rises on both sides of the mean, the faintest coordinates
+    stand in as the directions, and the shift does the work.
+    """
     values, targets = view.coordinates[view.train], modes.targets
     n_modes, n_latents = targets.shape[1], values.shape[1]
+    unit = identity(n_latents, values)
     if not n_modes:
-        axes, scale = _principal(values, n_latents)
-        return Start(Coupling(axes, None, scale.diag()), modes)
+        return _whitened(view, modes, Coupling(unit, None, unit), targets)
     linear, left_out = view.smoothers(rng, radial=False).fit(targets)
     # A little of the plain covariance keeps the directions independent, however they are shrunk.
     directions = linear.linear + 1e-4 * values.mT @ targets / values.square().sum()
     others = torch.linalg.qr(values.mT @ (values @ directions), mode="complete").Q[:, n_modes:]
-    axes, scale = _principal(values @ others, n_latents - n_modes)
-    others, shift = others @ axes, None
+    shift = None
     if n_latents > n_modes:
+        others = others @ _principal(values @ others, n_latents - n_modes)[0]
         shift, more = view.smoothers(rng, values @ others).fit(targets - left_out)
         left_out = left_out + more
-    whitening = whitening_of(left_out)
-    scaling = torch.block_diag(whitening, scale.diag())
-    encoder = Coupling(torch.cat([directions, others], 1), shift, scaling)
-    return Start(encoder, with_latents(view, modes, left_out @ whitening))
+    reached, within_reach = (correlate(targets, part).sum() for part in (left_out, modes.left_out))
+    if n_latents < 4 * n_modes or reached > _NEARLY * within_reach:
+        coupling = Coupling(torch.cat([directions, others], 1), shift, unit)
+        return _whitened(view, modes, coupling, left_out)
+    kept, faint = unit.tensor_split([n_latents - n_modes], dim=1)
+    shift, left_out = view.smoothers(rng, values @ kept).fit(targets)
+    faint = faint * _FAINTNESS * left_out.std(0) / (values @ faint).std(0)
+    coupling = Coupling(torch.cat([faint, kept], 1), shift, unit, has_stand_ins=True)
+    return _whitened(view, modes, coupling, left_out + values @ faint)
+
+
+def _whitened(view: View, modes: SparseModes, coupling: Coupling, left_out: Tensor) -> Start:
+    """Finish `coupling` so that its modes are white if unseen, and the rest white beside them."""
+    n_modes = left_out.shape[1]
+    first, rest = coupling(view.coordinates[view.train]).tensor_split([n_modes], dim=1)
+    slopes = torch.linalg.pinv(first.mT @ first, hermitian=True) @ first.mT @ rest
+    axes, scale = _principal(rest - first @ slopes, rest.shape[1])
+    scaling = torch.block_diag(whitening_of(left_out) if n_modes else first[:0], axes * scale)
+    scaling[:n_modes, n_modes:] = -slopes @ axes * scale
+    if n_modes:
+        modes = with_latents(view, modes, left_out @ scaling[:n_modes, :n_modes])
+    return Start(replace(coupling, scaling=scaling), modes)
 
 
 def _principal(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """At most `rank` leading axes, with the inverse spread along each."""
+    if not rank:
+        return centred.new_zeros(centred.shape[1], 0), centred.new_zeros(0)
     values, axes = eigh(centred.mT @ centred / len(centred))
     values, axes = values.flip(0)[:rank], axes.flip(1)[:, :rank]
-    if not len(values):
-        return axes, values
     scores = centred @ axes
     signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
     return axes * signs, pseudo_power(values, -0.5, 1e-14)

@@ -114,7 +114,9 @@ def train(
             use_distributed_sampler=False,
         )
         try:
-            trainer.fit(module, range(plan.steps_per_check), ckpt_path=resume, weights_only=True)
+            with torch.random.fork_rng([device] if device.type == "cuda" else []):
+                steps = list(range(plan.steps_per_check))
+                trainer.fit(module, steps, ckpt_path=resume, weights_only=True)
         except SystemExit:
             # Lightning turns Ctrl-C into an exit, which would end a notebook's kernel.
             if trainer.interrupted:

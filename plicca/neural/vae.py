@@ -124,7 +124,5 @@ def picture_of(
     if own:
         return Picture(shape, 1.0, mean)
     if len(shape) > 3:
-        raise InputError(
-            f"architecture='convolutional' takes curves, images or volumes, not rows of shape {shape}."
-        )
+        raise InputError(f"Convolutions take curves, images or volumes, not rows of shape {shape}.")
     return Picture(shape, float(study.whole.features.square().mean().sqrt()), mean.new_zeros(()))

@@ -16,6 +16,7 @@ MOST_COORDINATES = 512
 # The perceptrons see this many leading coordinates, or twice the number of latents.
 NETWORK_COORDINATES = 128
 _MOST_AUTOMATIC_LATENTS = 64
+_LEADING = (6, 20)
 # Columns whose spreads differ this much are taken to be in different units.
 _UNEVEN_SPREAD = 8
 
@@ -60,11 +61,10 @@ class View:
         self, rng: np.random.Generator, inputs: Tensor | None = None, *, radial: bool = True
     ) -> Smoothers:
         """Smoothers on the training rows' coordinates, or on their centred `inputs`."""
-        if inputs is not None:
-            return Smoothers(inputs, self.groups, rng, radial=radial)
-        metrics = [None] if self.metric is None else [None, self.metric]
-        inputs = self.coordinates[self.train]
-        return Smoothers(inputs, self.groups, rng, metrics=metrics, radial=radial)
+        metrics = [None, self.metric] if inputs is None and self.metric is not None else [None]
+        inputs = self.coordinates[self.train] if inputs is None else inputs
+        leading = [rank for rank in _LEADING if 3 * rank < min(inputs.shape[1], len(inputs) / 4)]
+        return Smoothers(inputs, self.groups, rng, metrics=metrics, leading=leading, radial=radial)
 
 
 def view_of(study: Study, split: Split | None, rank: int, *, keep_features: bool) -> View:
@@ -95,7 +95,7 @@ def view_of(study: Study, split: Split | None, rank: int, *, keep_features: bool
 
 
 def prominent_rank(folds: list[View], n_features: int) -> int:
-    """How many leading coordinates each carry twice the held-out variance of the average later one."""
+    """How many leading coordinates have twice the held-out variance of the average later one."""
     rank = min(_MOST_AUTOMATIC_LATENTS, *(view.coordinates.shape[1] for view in folds))
     variances = torch.stack(
         [view.coordinates[view.test, :rank].square().sum(0) * view.scale**2 for view in folds]
