@@ -141,7 +141,7 @@ class ConditionalModule(LightningModule):
         self._generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
         self._total_loss.zero_()
         if any(isinstance(network, Copies) for network in self.members.networks.values()):
-            # Their dropout draws from the global generator, which `train` puts back afterwards.
+            # Their dropout draws from the global generator, which `train` puts back.
             seed = int(rng.integers(2**62))
             (torch.cuda if self.device.type == "cuda" else torch.default_generator).manual_seed(
                 seed
