@@ -120,7 +120,7 @@ def resample_rows(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _was_fitted_to(model: CanonicalModel, subjects: Subjects) -> bool:
     """A model keeps no rows, but only its own give back its training correlations."""
-    if np.shape(getattr(model, "train_correlations_", None)) != (model.n_components,):
+    if len(getattr(model, "train_correlations_", ())) != model.n_components:
         return False
     try:
         correlations = subjects.correlations(model)
