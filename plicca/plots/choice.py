@@ -67,12 +67,12 @@ def _numbered(names: Any) -> np.ndarray | None:
     """Column names as numbers, if they run like the wavelengths of a spectrum."""
     if names is None or len(names) <= _MOST_UNNAMED_COLUMNS:
         return None
-    numbers = pd.to_numeric(pd.Index(names), errors="coerce")
-    ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
-    # 0, 1, 2 and so on only count the columns.
-    if not ordered or np.array_equal(numbers - numbers[0], np.arange(len(names))):
-        return None
-    return numbers.to_numpy(float)
+    numbers = pd.to_numeric(pd.Index(names), errors="coerce").to_numpy(float)
+    steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
+    # An atlas's codes jump about, and 0, 1, 2 and so on only count the columns.
+    steady = steps.max() < 10 * steps.min()
+    counting = numbers[0] in (0, 1) and (steps == 1).all()
+    return numbers if steady and not counting else None
 
 
 def _view(

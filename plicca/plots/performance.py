@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.errors import InputError
@@ -168,6 +168,11 @@ def _scale_for(ax: Axes, values: np.ndarray) -> None:
         return
     if len(positive) == len(values):
         ax.set_xscale("log")
+        if positive.max() < 200 * positive.min():
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     else:
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5)
+        linear_up_to = 10 ** np.floor(np.log10(positive.min()))
+        ax.set_xscale("symlog", linthresh=linear_up_to, linscale=0.8)
+        ax.set_xlim(-0.2 * linear_up_to, 1.4 * positive.max())
     ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())

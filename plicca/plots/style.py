@@ -94,13 +94,13 @@ def name_rows(ax: Axes, names: Iterable[object]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def thin_labels(grid: np.ndarray, *, x: bool = True) -> None:
-    """Of panels with equal axes, label only the left ones, and with `x` only the bottom ones."""
+def thin_labels(grid: np.ndarray) -> None:
+    """Of panels with equal axes, label only those on the left and at the bottom."""
     same_scale = len({ax.get_ylim() for ax in grid.flat}) == 1
     for ax in grid[:, 1:].flat if same_scale else ():
         ax.yaxis.label.set_visible(False)
         ax.tick_params(labelleft=False)
-    for ax in grid[:-1].flat if x else ():
+    for ax in grid[:-1].flat:
         ax.xaxis.label.set_visible(False)
         ax.tick_params(labelbottom=False)
 

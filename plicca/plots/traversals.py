@@ -55,7 +55,7 @@ def traversal(
             for ax, step in zip(line, steps, strict=True):
                 less = " − mean" if series is both[1] else ""
                 style.set_title(ax, step_name(step) + less)
-    style.thin_labels(grid, x=not view.is_chart)
+    style.thin_labels(grid)
     return grid
 
 

@@ -81,6 +81,7 @@ def _per_variable(
         ax.hlines(rows, *interval[shown, mode].T, color=style.INK, linewidth=1.2)
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     ax.use_sticky_edges = False
+    ax.locator_params("x", nbins=5)
     style.label_axes(ax, label, _covariates_label(len(shown), n_selected, "largest"), grid="x")
     style.name_rows(ax, model.x_names_[shown])
     return ax

@@ -13,6 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 _CSS_PIXELS_PER_INCH = 104
+_PAGE_INCHES = 11
 
 
 @dataclass
@@ -89,6 +90,7 @@ class Content:
     methods: list[str]
     n_subjects: int | None
     models: dict[str, Any]
+    unit: str = "subjects"
 
 
 def new_figure(
@@ -109,6 +111,15 @@ def new_panels(
     for ax in grid.flat[count:]:
         ax.set_visible(False)
     return figure, list(grid.flat[:count])
+
+
+def panels_of_y(count: int, panel: tuple[float, float]) -> tuple[Figure, np.ndarray]:
+    """Panels side by side, or one above the other and as wide as the page if they are wide."""
+    width, height = panel
+    if width < 2.5 * height:
+        return new_figure(1, count, (min(width, _PAGE_INCHES / count), height))
+    zoom = min(_PAGE_INCHES / width, 1.4)
+    return new_figure(count, 1, (zoom * width, zoom * height))
 
 
 def data_address(buffer: io.BytesIO, media_type: str) -> str:

@@ -10,7 +10,7 @@ from plicca.cca.tables import align_columns
 from plicca.plots.choice import mean_target
 from plicca.plots.performance import tuned_settings
 from plicca.plots.style import as_array
-from plicca.plots.targets import reconstruction_layout
+from plicca.plots.targets import is_wide, reconstruction_layout
 from plicca.plots.variables import column_names, column_of_weights
 from plicca.plots.views import strongest
 from plicca.report import methods
@@ -60,6 +60,8 @@ def canonical_content(results: CanonicalResults) -> Content:
         methods.describe(results),
         len(scores[0]),
         {"the model": model, **compared},
+        # Rows in groups may be visits of one subject.
+        "subjects" if results.groups is None else "observations",
     )
 
 
@@ -108,6 +110,11 @@ def _modes(results: CanonicalResults) -> Section:
     note = "Report the held-out r: the in-sample r is flattered by the fit."
     if linear is not None:
         columns["Linear model, held-out r"] = column(linear, linear.cv_correlations_)
+        note += (
+            " The linear model's modes may come in another order, so compare the sums: "
+            f"{decimal(model.cv_correlations_.sum())} here, and "
+            f"{decimal(linear.cv_correlations_.sum())} for the linear model."
+        )
     elif methods.is_linear(model):
         note += " This model is itself the linear one."
     else:
@@ -146,7 +153,10 @@ def _covariates(results: CanonicalResults) -> Section:
         count = min(len(column_names(model)), _STABLE_DRAWN)
         figure, grid = new_figure(1, 1, (6.5, 1.2 + 0.19 * count))
         plots.stability(model, boot, limit=_STABLE_DRAWN, ax=grid[0, 0])
-        caption = f"How often each covariate was selected in {counted(boot.n_resamples, 'refit')}."
+        caption = (
+            f"How often each covariate was selected in {counted(boot.n_resamples, 'refit')}. "
+            "Resamples select useless covariates quite often, so trust only shares near 1."
+        )
         blocks.append(Picture.of(figure, "Stability", caption, "bootstrap"))
     return Section("Covariates", blocks)
 
@@ -174,11 +184,12 @@ def _selected_table(model: Any, boot: Any) -> Table:
 
 def _reconstructions(results: CanonicalResults, view: plots.View) -> Section:
     model = results.model
-    rows = np.linspace(0, len(results.y) - 1, 3).astype(int).tolist()
-    figure, grid = new_figure(*reconstruction_layout(view, mean_target(model), len(rows)))
+    mean = mean_target(model)
+    rows = np.linspace(0, len(results.y) - 1, 2 if is_wide(view, mean) else 3).astype(int).tolist()
+    figure, grid = new_figure(*reconstruction_layout(view, mean, len(rows)))
     plots.reconstructions(model, results.y, rows, confounds=results.confounds, view=view, axes=grid)
     caption = (
-        "The first, middle and last rows, counted from 0, as observed and as rebuilt from their "
+        f"Rows {listed(rows)}, counted from 0, as observed and as rebuilt from their "
         f"{counted(model.n_latents_, 'latent')}. The model was fitted to these rows, so new "
         "subjects may be rebuilt less well."
     )

@@ -66,7 +66,7 @@ def _count(model: Any) -> int:
 
 
 def _within(text: str, group: object) -> str:
-    return text if group == "" else f"{text} in group {group}"
+    return text if group == "" else f"{text} ({group})"
 
 
 def _named(model: Any, names: Sequence[str] | None) -> Any:
@@ -166,7 +166,8 @@ def _lasso(model: Any) -> str:
     elif model.penalty == "auto":
         penalty = (
             f"chosen by stability selection on {model.n_subsamples} subsamples, and allowed no "
-            "more edges than the data support against chance"
+            "more edges than the data support against chance, nor a mean degree above "
+            f"{model.max_mean_degree:g}"
         )
     return (
         "We fitted the functional graphical lasso (Waghmare 2023) to the block correlation "

@@ -113,6 +113,8 @@ def _reduction(model: Any) -> list[str]:
 
 def _linear(model: Any) -> list[str]:
     scaled = "whitened" if model.whiten else "unwhitened (the PLS form)"
+    if model.taper_:
+        scaled = f"whitened with a ridge of {model.taper_:.2g} of the first one's variance"
     components = counted(model.n_latents_, "principal component")
     sentences = [
         f"Y was summarised by {components}, {scaled}, whose number was {origin(model.n_latents)}."
@@ -125,11 +127,11 @@ def _linear(model: Any) -> list[str]:
     )
     if model.refit:
         sentences.append(
-            "Cross-validation then chose between that fit and refits, with or without a ridge, on "
-            "its strongest covariates."
+            "The lasso served to rank the covariates; the number kept was chosen by "
+            "cross-validation, and those were refitted with a light ridge."
         )
     if model.refit and isinstance(model.penalty, str):
-        sentences.append("Nothing is selected unless a held-out correlation stands out from noise.")
+        sentences.append("Selection required a held-out correlation that stood out from noise.")
     return sentences
 
 
@@ -142,6 +144,8 @@ def _neural(model: Any) -> list[str]:
     ]
     if model.penalty == math.inf:
         sentences.append("That regression was held at zero, so the fit was unsupervised.")
+    elif model.penalty_ == 0:
+        sentences.append(f"No covariate was penalised (a penalty of 0, {origin(model.penalty)}).")
     else:
         pruned = ", and pruned" if model.penalty == "auto" else ""
         sentences.append(
@@ -152,8 +156,8 @@ def _neural(model: Any) -> list[str]:
     if model.n_steps_ == 0:
         return [*sentences, "Training did not gain on held-out rows, so its start was kept."]
     sentences.append(
-        f"The networks were trained by Adam, and those after {counted(model.n_steps_, 'step')} were "
-        "kept, as best on held-out rows."
+        "The networks were trained by Adam, and their state after "
+        f"{counted(model.n_steps_, 'step')} was kept, as judged on held-out rows."
     )
     if model.regression_weight == model.noise == "auto" and model.regression_weight_ == 1:
         return [*sentences, "Cross-validation left the modes as the smoothers gave them."]
@@ -196,7 +200,8 @@ def _validation(results: CanonicalResults) -> list[str]:
         f"Held-out correlations were pooled over {scheme}; each fold was scored at the settings "
         "that the other folds chose.",
         "Their 95% intervals are Fisher's, widened for the overlap of the training sets and, where "
-        "the scores showed it, for heavy tails or dependent rows.",
+        "the scores showed it, for heavy tails or dependent rows, and shifted for the final "
+        "fit's gain from having all rows.",
         "Weights, loadings, scores and traversals come from the final fit to all rows.",
     ]
     if results.linear is not None:

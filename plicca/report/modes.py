@@ -9,7 +9,7 @@ import numpy as np
 from plicca import plots
 from plicca.plots.targets import single_size
 from plicca.plots.views import strongest
-from plicca.report.blocks import Block, Picture, Section, Table, Text, new_figure
+from plicca.report.blocks import Block, Picture, Section, Table, Text, new_figure, panels_of_y
 from plicca.report.methods import is_linear
 from plicca.report.results import CanonicalResults
 from plicca.report.slider import traversal_slider
@@ -28,7 +28,7 @@ def mode_section(results: CanonicalResults, mode: int, view: plots.View, scores:
     if not is_linear(results.model):
         caption += " The mean is the Y decoded at average latents."
     if view.is_chart:
-        caption += " The mean is in grey."
+        caption += " Grey marks the mean."
     if isinstance(view, plots.TableView) and len(view.names or ()) > view.limit:
         caption += f" These are the {view.limit} columns that change most."
     blocks: list[Block] = [
@@ -57,7 +57,8 @@ def verdict(results: CanonicalResults, mode: int) -> str:
         return f"{text}. It was not tested.{doubt}"
     p = results.test.p_values[mode]
     outcome = "is significant" if p <= 0.05 else "is not significant"
-    return f"{text}, and {outcome} at the 5% level (p = {p_value(p)})."
+    doubt = "" if p <= 0.05 else " Its weights and maps may show only noise."
+    return f"{text}, and {outcome} at the 5% level (p = {p_value(p)}).{doubt}"
 
 
 def _covariates(results: CanonicalResults, mode: int, scores: Any) -> Picture:
@@ -90,10 +91,7 @@ def _target_loadings(results: CanonicalResults, mode: int, view: plots.View) -> 
         panels = [(replace(view, shown=page), boot) for page in pages]
     elif boot is not None and not view.is_chart:
         panels.insert(0, (view, None))
-    width, height = single_size(panels[0][0].focus(loadings), loadings)
-    stacked = width > 2.6 * height
-    shape = (len(panels), 1) if stacked else (1, len(panels))
-    figure, grid = new_figure(*shape, (width if stacked else min(width, 11 / len(panels)), height))
+    figure, grid = panels_of_y(len(panels), single_size(panels[0][0].focus(loadings), loadings))
     for ax, (own_view, own_boot) in zip(grid.flat, panels, strict=True):
         plots.y_loadings(model, mode, bootstrap=own_boot, view=own_view, ax=ax)
         if boot is not None and not view.is_chart:
@@ -103,6 +101,7 @@ def _target_loadings(results: CanonicalResults, mode: int, view: plots.View) -> 
         count = sum(len(ax.get_yticks()) for ax in grid.flat)
         for ax in grid.flat:
             ax.set(xlim=(-reach, reach), ylabel="")
+            ax.locator_params("x", nbins=3)
         grid[0, 0].set_ylabel(f"{count} of the {loadings.size:,} columns of Y, by loading")
     if boot is not None:
         passed = np.count_nonzero(boot.y_loadings_thresholded[..., mode])

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import platform
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from importlib import metadata, resources
 from pathlib import Path
@@ -48,7 +49,9 @@ def write_report(path: PathLike, results: Results, study: Study | None = None) -
         content = _content(results)
     n_used = content.n_subjects if study.n_subjects is None else study.n_subjects
     n_dropped = sum(len(ids) for ids in study.dropped.values())
-    facts = [] if n_used is None else [(f"{n_used:,}", f"subjects used, {n_dropped:,} dropped")]
+    facts = (
+        [] if n_used is None else [(f"{n_used:,}", f"{content.unit} used, {n_dropped:,} dropped")]
+    )
     sections = [
         *content.sections,
         _subjects(study, n_used, n_dropped),
@@ -96,12 +99,14 @@ def _subjects(study: Study, n_used: int | None, n_dropped: int) -> Section:
     used = "The number of subjects was not given" if n_used is None else f"Used: {n_used:,}"
     blocks: list[Block] = [Text(f"{used}. Dropped: {n_dropped:,}.")]
     if n_dropped:
-        rows = [
-            [reason, f"{len(ids):,}", ", ".join(map(str, ids))]
-            for reason, ids in study.dropped.items()
-        ]
+        rows = [[reason, f"{len(ids):,}", _each_once(ids)] for reason, ids in study.dropped.items()]
         blocks.append(Table("Dropped subjects", ["Reason", "Number", "IDs"], rows, words=(0, 2)))
     return Section("Subjects", blocks)
+
+
+def _each_once(ids: Sequence[str]) -> str:
+    """IDs in their order; a placeholder that many rows share is given once, with its count."""
+    return ", ".join(f"{one} (×{n})" if n > 1 else str(one) for one, n in Counter(ids).items())
 
 
 def _methods(study: Study, content: Content, n_dropped: int) -> Section:

@@ -9,7 +9,7 @@ from PIL import Image
 from plicca.plots import View, style
 from plicca.plots.targets import single_size
 from plicca.plots.traversals import step_name, traversal_series
-from plicca.report.blocks import Slider, css_width, data_address, new_figure, raster_resolution
+from plicca.report.blocks import Slider, css_width, data_address, panels_of_y, raster_resolution
 
 _STEPS = np.linspace(-2, 2, 9).tolist()
 
@@ -18,10 +18,7 @@ def traversal_slider(model: Any, mode: int, view: View, caption: str) -> Slider:
     """Y along `mode` and its difference from the mean, on scales that no frame changes."""
     view, both = traversal_series(model, mode, _STEPS, view)
     mean = both[0].stack[_STEPS.index(0)]
-    width, height = single_size(view, mean)
-    # Very wide pictures, such as two hemispheres, stay larger one above the other.
-    shape = (2, 1) if width > 2.6 * height else (1, 2)
-    figure, grid = new_figure(*shape, (width * (1.2 if shape[0] == 2 else 1), height))
+    figure, grid = panels_of_y(2, single_size(view, mean))
     figure.set_dpi(raster_resolution(figure))
     for ax, series in zip(grid.flat, both, strict=True):
         view.prepare(ax, mean, series.scale, series.label)
@@ -30,7 +27,7 @@ def traversal_slider(model: Any, mode: int, view: View, caption: str) -> Slider:
             style.colour_bar(ax, series.scale, series.label, values=series.stack)
     if view.is_chart:
         view.paint(grid[0, 0], mean, both[0].scale, style.PALE)
-    style.thin_labels(grid, x=False)
+    style.thin_labels(grid)
 
     # Text and layout cost far more than the data, so they are drawn once and the frames on top.
     canvas: Any = figure.canvas

@@ -23,6 +23,7 @@ SYMMETRIC = RANDOM + RANDOM.swapaxes(1, 2)
         (np.ones(5), {}, plots.TableView),
         (np.ones(148), {"names": [f"r{j}" for j in range(148)]}, plots.TableView),
         (np.ones(148), {"names": range(148)}, plots.TableView),
+        (np.ones(40), {"names": np.cumsum([99, 1] * 20)}, plots.TableView),
         (pd.Series(np.ones(50), np.linspace(1800, 900, 50).astype(str)), {}, plots.CurveView),
         (np.ones(50), {"times": np.arange(50)}, plots.CurveView),
         (np.ones(6940), {}, plots.VertexView),

@@ -87,7 +87,7 @@ def test_the_table_of_modes_holds_the_models_numbers(page, results):
 def test_all_parts_are_there(page):
     text = text_of(page)
     for part in (
-        "120 subjects used, 2 dropped",
+        "120 observations used, 2 dropped",
         f"007, {MARKUP}",
         "Stability.",
         "Traversal of mode 1.",
@@ -193,7 +193,7 @@ def test_graphs_of_groups(tmp_path, device):
     text, (one, other, *_) = text_of(path), models[MARKUP].edges().iloc[0]
     assert f"{MARKUP}{one} {MARKUP}{other}" in text and MARKUP not in path.read_text("utf-8")
     assert f"{MARKUP} control 0 3 0" in text and "differences were not tested" in text
-    assert "60 subjects used" in text and "No edge was found in group control" in text
+    assert "60 subjects used" in text and "No edge was found (control)" in text
     assert list(models["control"].node_names_) == list("012345")
 
 
