@@ -33,8 +33,9 @@ _EVIDENCE = 3.4
 _DOUBT_COST = 0.4
 # Later modes below this have no say, lest columns be added to chase their noise.
 _NOISE_FLOOR = 1.5
-# A taper is preferred by this much, since its score depends less on luck than a cut-off's.
-_TAPER_BONUS = 0.5
+# What a cut-off in rank keeps can change with the sample. So the full rank is preferred by up to
+# this much, and a taper by twice that.
+_STEADINESS = 0.5
 # Scores are smoothed over the logarithm of the number of columns with this bandwidth.
 _SMOOTHING = 2.0
 # A column must add 0.5 / (n + 300) to the score, which breaks ties in large studies. In small
@@ -126,6 +127,10 @@ class _Search:
         self.paths, self.prune = paths, prune
         self.n_rows = paths[0].problems.moments.n_rows
         self.error = self.n_rows**-0.5
+        latents = [path.problems.latents for path in paths]
+        depths = np.log1p([part.cross.shape[-1] for part in latents])
+        tapered = np.array([part.taper > 0 for part in latents])
+        self.bonuses = (_STEADINESS * np.where(tapered, 2, depths / depths.max())).tolist()
         self.rankings: dict[tuple[LassoPath, int], Ranking] = {}
         self.weights: dict[_Choice, tuple[Tensor, Tensor]] = {}
 
@@ -141,8 +146,7 @@ class _Search:
         merits = self._merit(correlations)
         # On this scale a correlation's standard error falls with √(1 − r²).
         spread = (1 - correlations[merits.argmax()].clamp(0, 1) ** 2).sqrt().mean()
-        tapered = merits.new_tensor([path.problems.latents.taper > 0 for path in self.paths])
-        best = int((merits + _TAPER_BONUS * self.error * spread * tapered).argmax())
+        best = int((merits + self.error * spread * merits.new_tensor(self.bonuses)).argmax())
         path, step = self.paths[best], steps[best]
         if not self.prune:
             return _Choice(path, step, None)
