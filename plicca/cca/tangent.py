@@ -70,7 +70,8 @@ class TangentSpace(Estimator):
                 for channel in points.unbind(2)
             ]
         self.mean_, coordinates = MANIFOLDS[self.manifold].linearise(self._filled(points))
-        return coordinates.mul_(self._root_weights).flatten(1)
+        # Mixed precisions would make copies in double precision, even in place.
+        return coordinates.mul_(self._root_weights.to(coordinates.dtype)).flatten(1)
 
     def transform(self, curves: Any, times: Any = None, axes: Tensor | None = None) -> Tensor:
         """Rows, or their products with `axes`. `times` may give the grid in another order."""
