@@ -4,10 +4,11 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import GroupKFold
 from statsmodels.datasets import fertility, grunfeld
 
 from benchmarks.common import data_folder, print_table
-from plicca import CovarianceCompletion, Curves, RiemannianCCA
+from plicca import CovarianceCompletion, Curves
 
 
 def tables():
@@ -63,24 +64,22 @@ def hidden_visits_table(repeats=3):
 
 
 def tracts_table():
+    """Give whole profiles the gaps that other profiles have, and fill them."""
     folder = data_folder("dti-tracts")
-    scans, profiles = (
-        pd.read_csv(folder / "covariates.csv"),
-        np.load(folder / "profiles.npz")["rcst"],
-    )
+    people = pd.read_csv(folder / "covariates.csv").ID.to_numpy()
+    profiles, rng = np.load(folder / "profiles.npz")["rcst"], np.random.default_rng(0)
     gaps = np.isnan(profiles)
-
-    def row(name, rows, columns):
-        model = RiemannianCCA(n_components=1, manifold="euclidean", random_state=0)
-        model.fit(scans[["case", "sex"]][rows], profiles[rows][:, columns], groups=scans.ID[rows])
-        interval = "{:.2f} to {:.2f}".format(*model.cv_intervals_[0])
-        return [name, rows.sum(), columns.sum(), f"{model.cv_correlations_[0]:.2f}", interval]
-
-    every_row, every_column = (np.ones(size, dtype=bool) for size in gaps.shape)
-    choices = [
-        ("gaps completed", every_row, every_column),
-        ("scans with gaps dropped", ~gaps.any(1), every_column),
-        ("positions with gaps dropped", every_row, ~gaps.any(0)),
-    ]
-    header = ["profiles", "scans", "positions", "held-out correlation", "interval"]
-    print_table(header, (row(*choice) for choice in choices))
+    patterns, errors = gaps[gaps.any(1)], []
+    for train, test in GroupKFold(5).split(profiles, groups=people):
+        model = CovarianceCompletion(random_state=0).fit(profiles[train])
+        whole = profiles[test[~gaps[test].any(1)]]
+        hidden = rng.choice(patterns, len(whole))
+        shown = np.where(hidden, np.nan, whole)
+        mean, deviation = model.predict(shown, return_std=True)
+        nearest = pd.DataFrame(shown).bfill(axis=1).to_numpy()
+        parts = (model.mean_ - whole, nearest - whole, mean - whole, deviation)
+        errors.append([part[hidden] for part in parts])
+    *misses, deviation = np.concatenate(errors, 1)
+    covered = f"{np.mean(abs(misses[-1]) < 1.96 * deviation):.1%}"
+    row = [len(deviation), *(f"{np.mean(miss**2) ** 0.5:.3f}" for miss in misses), covered]
+    print_table(["hidden values", "mean curve", "nearest value", "default", "covers"], [row])

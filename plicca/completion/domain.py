@@ -20,6 +20,8 @@ from plicca.core.settings import check_number
 
 _HOST = torch.device("cpu")
 _GRID_SIZE = 101
+# So far past the last time, as a share of the grid's length, is as good as at it.
+OVERHANG = 0.05
 # A stretch with this share of the subjects, and at least so many, is a study of its own.
 _COHORT_SHARE, _COHORT_SIZE = 0.1, 3
 
@@ -74,7 +76,7 @@ def _spans(curves: Curves, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def name_unconnected(curves: Curves, grid: np.ndarray) -> None:
-    """Refuse cohorts that no subject links, and warn of a few stray visits."""
+    """Refuse cohorts that no subject links, and warn of stray visits and of ends with none."""
     counts = curves.counts()
     stops = counts.cumsum()[counts > 0]
     begins, ends = curves.time[stops - counts[counts > 0]], curves.time[stops - 1]
@@ -104,6 +106,12 @@ def name_unconnected(curves: Curves, grid: np.ndarray) -> None:
         warnings.warn(
             f"No subject in curves connects the times {_listed(stretches[~main])} with "
             f"{_listed(stretches[main])}, so the covariance between them is extrapolated.",
+            stacklevel=3,
+        )
+    if max(begins[0] - grid[0], grid[-1] - reach[-1]) > OVERHANG * np.ptp(grid):
+        warnings.warn(
+            f"curves has visits only from {begins[0]:g} to {reach[-1]:g}, so the rest of the times "
+            f"{grid[0]:g} to {grid[-1]:g} is extrapolated.",
             stacklevel=3,
         )
 

@@ -26,9 +26,6 @@ from plicca.core.random import RandomState, make_rng
 from plicca.core.settings import check_choice, check_number
 from plicca.core.spectral import eigh
 
-# A new visit this far past an end of the grid, as a share of its length, counts at that end.
-_OVERHANG = 0.05
-
 
 class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=None):
     """The mean and covariance of curves seen in fragments, and whole curves from their visits.
@@ -178,9 +175,8 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
             residuals = batch.values - batch.read(mean)[..., None]
             distances = (residuals * (precision @ residuals)).sum(-2)
             deviance[batch.subjects] = (distances + log_det[..., None])[0]
-        return (
-            -(float(deviance[:-1].sum()) + len(visits.time) * np.log(2 * np.pi)) / 2 / len(visits)
-        )
+        total = float(deviance[:-1].sum()) + len(visits.time) * np.log(2 * np.pi)
+        return -total / 2 / len(visits)
 
     def as_curves(self, curves: Any, *, times: Any = None) -> Curves:
         """`curves` as the model reads them: an array's columns are at the fitted times."""
@@ -232,7 +228,9 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         roots = quadrature_weights(self._tensor(np.sort(grid))).sqrt()
         values, vectors = (part.flip(-1) for part in eigh(found.covariance * roots.outer(roots)))
         values = values.clamp_min(0)
-        count = count_components(values, self.n_components or len(grid))
+        count = count_components(
+            values, len(grid) if self.n_components is None else self.n_components
+        )
         functions = vectors[:, :count].T / roots
         signs = functions.gather(1, functions.abs().argmax(1, keepdim=True)).sign()
         self.n_components_, self.components_ = count, as_numpy(functions * signs)[:, places]
@@ -241,9 +239,8 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
 
     def _read(self, curves: Any, times: Any) -> tuple[Curves, list[Batch]]:
         visits, grid = self.as_curves(curves, times=times), np.sort(self.grid_)
-        outside = np.abs(visits.time - visits.time.clip(grid[0], grid[-1])) > _OVERHANG * np.ptp(
-            grid
-        )
+        beyond = np.abs(visits.time - visits.time.clip(grid[0], grid[-1]))
+        outside = beyond > domains.OVERHANG * np.ptp(grid)
         if outside.any():
             warnings.warn(
                 f"{outside.sum()} visits in curves, such as at {visits.time[outside][0]:g}, lie "
@@ -257,8 +254,10 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         names = list(getattr(self, "feature_names_in_", []))
         if not names or not isinstance(curves, pd.DataFrame) or list(curves.columns) == names:
             return curves
-        for name in set(names) ^ set(curves.columns):
-            raise InputError(f"The column {name!r} is not in both curves and the fitted table.")
+        if odd := sorted(set(names) ^ set(curves.columns), key=str):
+            raise InputError(
+                f"The column {odd[0]!r} is not in both curves and the fitted table; give the same."
+            )
         return curves[names]
 
     def _expected(self, batches: list[Batch], n_subjects: int) -> Tensor:

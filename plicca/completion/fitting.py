@@ -19,7 +19,7 @@ from plicca.completion.truncated import complete_truncated
 from plicca.core.errors import InputError
 from plicca.core.folds import make_splits
 from plicca.core.grids import quadrature_weights
-from plicca.core.spectral import spectral, symmetrize
+from plicca.core.spectral import eigh, spectral, symmetrize
 
 # So many equal values at one time, and no other, show that the curves are pinned there.
 _PINNED_VISITS = 20
@@ -169,8 +169,13 @@ def by_truncation(
         known, noise = moments.smooth_covariance(residuals, grid, width, reflected)
     covariance, ranks = complete_truncated(known, first, quadrature_weights(grid), rank)
     definite = spectral(covariance, lambda values: values.clamp_min(0))
-    # Predictions cannot be surer than the estimate is close to being a covariance.
-    working = torch.maximum(noise, (definite - covariance).diagonal().mean()).clamp_min(FLOOR)
+    # Predictions cannot be surer than the estimate is close to being a covariance. Unsmoothed
+    # moments err in every direction, and are singular where subjects are few.
+    excess = definite - covariance
+    error = excess.diagonal().mean()
+    if partial == "pairwise":
+        error = eigh(excess)[0][-1] + (covariance.diagonal() / counts).mean()
+    working = torch.maximum(noise, error).clamp_min(FLOOR)
     doubt = torch.zeros_like(definite)
     tuning = np.array(ranks, dtype=np.int64)
     return units.restore(Estimate(mean, covariance, noise, first, definite, working, doubt, tuning))

@@ -100,21 +100,25 @@ def fit_target(batches: list[Batch], n_subjects: int, family: Family) -> Tensor:
     training[:, -1] = 0
     # The amplitude is held much more tightly than the rest, so it moves in smaller units.
     units = np.where(np.arange(len(_TABLE)) < len(_PARAMETERS), 1, 0.15)
+    history: list[float] = []
 
     def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         point = scaled * units
         deviance, gradient = _deviance(family.grid.new_tensor(point), batches, training, family)
         penalty, pull = _penalty(point)
-        return (deviance + penalty) / n_subjects, (gradient + pull) * units / n_subjects
+        history.append(deviance + penalty)
+        return history[-1] / n_subjects, (gradient + pull) * units / n_subjects
 
     # Stopping sooner would leave the result at the mercy of round-off, and so of units and device.
     options = {"maxiter": _MOST_STEPS, "maxcor": 80, "ftol": 1e-12, "gtol": 1e-5}
     start, bounds = _TABLE[:, 0] / units, _TABLE[:, 2:] / units[:, None]
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    if found.nit >= _MOST_STEPS:
+    # Round-off can keep a search on noiseless curves wandering after it has arrived.
+    gain = min(history[: max(1, len(history) - 100)]) - min(history)
+    if found.nit >= _MOST_STEPS and gain > 1:
         warnings.warn(
-            f"The mixed model stopped after {found.nit} steps, with a gradient of "
-            f"{np.abs(found.jac).max():.1g} for each subject.",
+            f"The mixed model stopped after {found.nit} steps, with its deviance still falling: "
+            f"by {gain:.2g} in the last hundred.",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -228,6 +228,8 @@ def test_unconnected_stretches_are_named(data):
         fitted(values, np.arange(16))
     with pytest.raises(InputError, match="seen at two times"):
         fitted(Curves.from_long(range(5), range(5), range(5)))
+    with pytest.warns(UserWarning, match="only from 0 to 1, so the rest of the times 0 to 2"):
+        fitted(data.values, grid=np.linspace(0, 2, 31))
     stray = (np.r_[part, last] for part, last in zip(data.long(), (99, 1.25, 0), strict=True))
     with pytest.warns(UserWarning, match=r"connects the times 1\.25 with 0 to 1"):
         fitted(Curves.from_long(*stray))

@@ -27,5 +27,5 @@ def test_the_gradient_of_the_restricted_likelihood_matches_differences():
 
 def test_a_search_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr("plicca.completion.target._MOST_STEPS", 2)
-    with pytest.warns(ConvergenceWarning, match="gradient of"):
+    with pytest.warns(ConvergenceWarning, match="still falling"):
         CovarianceCompletion().fit(make_fragments(30, n_times=10, random_state=0).values)
