@@ -86,6 +86,6 @@ def markov_processes(replicates):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 10
     table(count)
     markov_processes(count)

@@ -124,8 +124,8 @@ def memory():
     network = make_network(2, n_nodes=300, random_state=0)
 
     def rows():
-        for name, n_edges in (("default", None), ("30% density", round(0.3 * math.comb(300, 2)))):
-            model = FunctionalGraphicalLasso(n_edges=n_edges, random_state=0, device="cpu")
+        model = FunctionalGraphicalLasso(random_state=0, device="cpu")
+        for name in ("default", "0.85 of the default"):
             model.fit(network.curves)
             matrices = model.correlation_, model.precision_
             # Linux counts in kilobytes, and macOS in bytes.
@@ -133,6 +133,7 @@ def memory():
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
             yield [name, len(matrices[0]), len(model.edges()), f"{peak:.1f}"]
             del matrices
+            model.set_params(penalty=0.85 * model.penalty_, ridge=model.ridge_)
 
     print_table(["penalty", "rows", "edges", "peak GB of the process"], rows())
 
