@@ -71,7 +71,7 @@ def make_cortex(
     thickness -= _thinning(points, factors, rng)
     thickness += np.float32(noise) * rng.standard_normal(thickness.shape, dtype=np.float32)
     np.maximum(thickness, 0.3, out=thickness)
-    support = x_weights.any(1)
+    support = np.abs(x_weights).sum(1) > 0
     return Cortex(X, thickness, vertices, faces, factors, support, x_weights, _CORRELATIONS.copy())
 
 
