@@ -16,8 +16,6 @@ data:
 model:
   n_components: 2
   manifold: euclidean
-inference:
-  n_resamples: 20
 axes:
   time: Position along the tract
   value: Fractional anisotropy
