@@ -1,5 +1,7 @@
 """What independent nodes would show: the ridge that stands out most, and the edges to expect."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -40,6 +42,9 @@ def choose_ridge(operator: BlockOperator, n_samples: int, balance: float) -> flo
     variances = 2 * spread[:, first] * spread[:, second] / ((dof - 1) * (dof + 2))
     largest = norms[:, first, second].topk(min(n_live, len(first))).values.mean(1)
     scores = (largest - means.mean(1)) / (variances.mean(1) + means.var(1, correction=0)).sqrt()
+    # With few dimensions chance has a long tail, which Cornish and Fisher's term takes off.
+    skewness = 8**0.5 * kept.pow(3).sum(-1).mean(1) ** 2 / kept.square().sum(-1).mean(1) ** 3
+    scores -= skewness / 3 * max(math.log(len(first) / n_live), 0)
     scores[1:].masked_fill_(dimensions[1:].mean(1) > dof / 2, -torch.inf)
     best = float(scores.max())
     near_best = scores >= best - 0.005 * abs(best)

@@ -94,6 +94,11 @@ def test_defaults_on_small_setups(lasso, setup, recall):
     assert found[network.adjacency].mean() >= recall
 
 
+def test_the_long_tail_of_chance_among_many_nodes_does_not_choose_the_ridge(lasso):
+    curves = make_network(2, n_nodes=300, n_times=20, random_state=0).curves
+    assert 0.003 < lasso(100.0).fit(curves).ridge_ < 0.04
+
+
 @pytest.mark.parametrize("amplitudes", [0, 0.6])
 def test_uncorrelated_nodes_give_next_to_no_edges_even_with_large_subjects(lasso, amplitudes):
     rng, edges = np.random.default_rng(0), 0
