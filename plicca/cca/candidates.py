@@ -14,7 +14,7 @@ from plicca.solvers.designs import take_rows
 class Regression(NamedTuple):
     """B in each of b problems, on k columns outside which it is zero."""
 
-    index: Tensor  # (b, k)
+    index: Tensor  # type: ignore[assignment]  # (b, k)
     weights: Tensor  # (b, k, d), or (b, l, k, d) for l settings
     gram: Tensor | None  # (b, k, k), or None if B solves the normal equations
 

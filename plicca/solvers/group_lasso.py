@@ -29,7 +29,7 @@ class PathPiece(NamedTuple):
     """Solutions at l successive penalties, on k columns outside which they are zero."""
 
     penalties: Tensor  # (b, l)
-    index: Tensor  # (b, k)
+    index: Tensor  # type: ignore[assignment]  # (b, k)
     weights: Tensor  # (b, l, k, d)
     gram: Tensor  # (b, k, k)
     residuals: Tensor  # (b, l): the largest violation of the KKT conditions, as a share of λ
