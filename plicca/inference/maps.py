@@ -22,34 +22,42 @@ def map_store(n_resamples: int, width: int, n_modes: int) -> Iterator[np.ndarray
         yield np.memmap(file, dtype=np.float64, mode="w+", shape=shape)
 
 
-def percentile_interval(draws: np.ndarray, confidence: float) -> np.ndarray:
-    """(..., 2) from (resamples, ...), such that one more draw falls inside with `confidence`."""
-    levels = [(1 - confidence) / 2, (1 + confidence) / 2]
-    return np.moveaxis(np.quantile(draws, levels, axis=0, method="weibull"), 0, -1)
+def mode_intervals(draws: np.ndarray, used: np.ndarray, confidence: float) -> np.ndarray:
+    """(width, modes, 2) from (resamples, width, modes), over each mode's `used` resamples."""
+    modes = enumerate(used.T)
+    return np.stack([_percentiles(draws[rows, :, mode], confidence) for mode, rows in modes], 1)
 
 
 def summarise_maps(
-    draws: np.ndarray, estimate: np.ndarray, confidence: float
+    draws: np.ndarray, used: np.ndarray, estimate: np.ndarray, confidence: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pointwise intervals (width, modes, 2), and `estimate` (width, modes) thresholded.
 
     An entry is kept if it is further from 0, in its own standard errors, than the largest
-    deviation anywhere in that mode's map is in a share `confidence` of the resamples `draws`.
+    deviation anywhere in that mode's map is in a share `confidence` of the `used` resamples.
     """
     interval = np.empty((*estimate.shape, 2))
     errors = np.empty(estimate.shape)
-    largest = np.zeros((len(draws), estimate.shape[1]))
+    largest = np.zeros(used.shape)
+    counts = used.sum(0)
     step = max(1, _BATCH_VALUES // largest.size)
     for start in range(0, len(estimate), step):
         part = slice(start, start + step)
         batch = np.array(draws[:, part])
-        interval[part] = percentile_interval(batch, confidence)
-        squares = np.square(batch - estimate[part])
+        interval[part] = mode_intervals(batch, used, confidence)
+        squares = np.square(batch - estimate[part]) * used[:, None]
         totals = squares.sum(0)
-        errors[part] = np.sqrt(totals / len(draws))
+        errors[part] = np.sqrt(totals / counts)
         # A resample is judged by the errors of the others, as the estimate is; else the maximum
         # over many vertices is too small.
-        others = ((totals - squares) / (len(draws) - 1)).clip(np.finfo(np.float32).tiny)
+        others = ((totals - squares) / (counts - 1)).clip(np.finfo(np.float32).tiny)
         largest = np.maximum(largest, np.sqrt((squares / others).max(1)))
-    critical = np.quantile(largest, confidence, axis=0, method="weibull")
+    largest = np.where(used, largest, np.nan)
+    critical = np.nanquantile(largest, confidence, axis=0, method="weibull")
     return interval, np.where(np.abs(estimate) > critical * errors, estimate, 0.0)
+
+
+def _percentiles(draws: np.ndarray, confidence: float) -> np.ndarray:
+    """(width, 2) from (resamples, width), such that one more falls inside with `confidence`."""
+    levels = [(1 - confidence) / 2, (1 + confidence) / 2]
+    return np.quantile(draws, levels, axis=0, method="weibull").T

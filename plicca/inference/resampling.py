@@ -12,10 +12,12 @@ from plicca.core.errors import InputError
 from plicca.core.progress import progress
 from plicca.core.random import RandomState, draw_seed, make_rng
 from plicca.core.settings import check_number
-from plicca.inference.maps import map_store, percentile_interval, summarise_maps
+from plicca.inference.maps import map_store, mode_intervals, summarise_maps
 from plicca.inference.parts import FEWEST_GROUPS
 from plicca.inference.results import BootstrapResult
 from plicca.inference.subjects import Subjects, run_all
+
+_USUALLY_FOUND = 0.8
 
 
 class Estimates(NamedTuple):
@@ -98,12 +100,15 @@ def bootstrap(
                 matched = refit.matched(reference)
                 selected[draw], x_weights[draw], x_loadings[draw], y_loadings[draw] = matched
                 advance()
-        y_interval, thresholded = summarise_maps(y_loadings, reference.y_loadings, confidence)
+        found = x_weights.any(1)
+        # A rare miss says nothing of a mode's shape, and would blank its map. Common ones do count.
+        used = found | (found.mean(0) < _USUALLY_FOUND)
+        y_interval, thresholded = summarise_maps(y_loadings, used, reference.y_loadings, confidence)
     return BootstrapResult(
         selection_frequency=selected.mean(0),
-        mode_frequency=x_weights.any(1).mean(0),
-        x_weights_interval=percentile_interval(x_weights, confidence),
-        x_loadings_interval=percentile_interval(x_loadings, confidence),
+        mode_frequency=found.mean(0),
+        x_weights_interval=mode_intervals(x_weights, used, confidence),
+        x_loadings_interval=mode_intervals(x_loadings, used, confidence),
         y_loadings_interval=y_interval.reshape(*fitted.y_loadings_.shape, 2),
         y_loadings_thresholded=thresholded.reshape(fitted.y_loadings_.shape),
         confidence=confidence,

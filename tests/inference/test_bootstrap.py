@@ -120,7 +120,9 @@ def test_the_threshold_controls_the_chance_of_any_false_vertex():
     # Each of 400 "modes" is a study of its own, whose true map is 0.
     estimate = scale * rng.normal(size=(100, 400))
     draws = estimate + scale * rng.normal(size=(59, 100, 400))
-    interval, thresholded = maps.summarise_maps(draws, estimate, 0.95)
+    used = np.ones((59, 400), dtype=bool)
+    draws[:5], used[:5] = 1e3, False
+    interval, thresholded = maps.summarise_maps(draws, used, estimate, 0.95)
     assert 0.02 < thresholded.any(0).mean() < 0.08
     assert holds(interval, 0).mean() == pytest.approx(0.95, abs=0.01)
 
