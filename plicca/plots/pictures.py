@@ -78,9 +78,11 @@ class PictureView(View):
     def paint(
         self, ax: Axes, values: np.ndarray, scale: ScalarMappable, colour: Any = None
     ) -> Sequence[Artist]:
-        picture = self.picture(values)
-        settings = {"interpolation": "nearest", "aspect": ax.get_aspect(), "origin": "upper"}
-        return [ax.imshow(picture, cmap=scale.cmap, norm=scale.norm, **settings)]
+        colours: dict[str, Any] = {"cmap": scale.cmap, "norm": scale.norm}
+        picture, aspect = self.picture(values), ax.get_aspect()
+        return [
+            ax.imshow(picture, aspect=aspect, interpolation="nearest", origin="upper", **colours)
+        ]
 
 
 @dataclass(eq=False)

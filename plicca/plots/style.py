@@ -1,7 +1,7 @@
 """Colours, text and axes that all figures share. Nothing here changes matplotlib's settings."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+from matplotlib.transforms import Affine2DBase, ScaledTranslation, blended_transform_factory
 from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.arrays import as_tensor
@@ -152,7 +152,8 @@ def colour_scale(values: Any, *, signed: bool) -> ScalarMappable:
 def colour_bar(ax: Axes, scale: ScalarMappable, label: str, *, values: Any = ()) -> None:
     """A colour bar right of `ax`, pointed if some of `values` lie beyond its top."""
     # An inset follows its panel when a fixed aspect shrinks that; a plain colour bar does not.
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    corner = ScaledTranslation(1, 0, cast(Affine2DBase, ax.transAxes))
+    inches = ax.figure.dpi_scale_trans + corner
     place = blended_transform_factory(inches, ax.transAxes)
     slot = ax.inset_axes((0.1, 0.0, 0.1, 1.0), transform=place)
     extend = "max" if np.greater(values, scale.get_clim()[1]).any() else "neither"

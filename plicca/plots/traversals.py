@@ -43,10 +43,10 @@ def traversal(
     steps at once, and take `(1, 2)`. `kind` is that of `model.traverse`.
     """
     view, both = traversal_series(model, mode, steps, view or choose_view(model), kind)
-    shape, panel = _arrangement(view, both[0].stack)
-    if np.shape(axes) in ((2, len(steps)), (len(steps), 2)) and not view.is_chart:
-        shape = np.shape(axes)
-    grid = style.axes_grid(axes, *shape, panel)
+    (rows, columns), panel = _arrangement(view, both[0].stack)
+    if np.shape(axes) == (columns, rows) and not view.is_chart:
+        rows, columns = columns, rows
+    grid = style.axes_grid(axes, rows, columns, panel)
     if view.is_chart:
         _overlay(grid[0], view, both, as_array(steps))
     else:
@@ -110,7 +110,7 @@ def step_name(step: float) -> str:
     return f"{step:+g} SD".replace("-", "−") if step else "0 SD"
 
 
-def _arrangement(view: View, stack: np.ndarray) -> tuple[tuple[int, ...], tuple[float, float]]:
+def _arrangement(view: View, stack: np.ndarray) -> tuple[tuple[int, int], tuple[float, float]]:
     width, height = view.size(stack[0])
     if view.is_chart:
         return (1, 2), (width, height)

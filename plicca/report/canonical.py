@@ -84,7 +84,7 @@ def _finding(results: CanonicalResults) -> str:
             "are unrelated, only that this model found no relation in these rows."
         )
     weights = np.bincount(column_of_weights(model), np.abs(model.x_weights_[:, 0]))
-    leading = strongest(weights, min(np.count_nonzero(weights > weights.max() / 3), 3))
+    leading = strongest(weights, min(int((weights > weights.max() / 3).sum()), 3))
     text = f"{verdict(results, 0)} It leans most on {listed(column_names(model)[leading])}."
     if results.test is not None and model.n_components_ > 1:
         passed = np.count_nonzero(results.test.p_values[: model.n_components_] <= 0.05)

@@ -188,7 +188,7 @@ def _validation(results: CanonicalResults) -> list[str]:
     if results.groups is not None:
         n_groups = len(np.unique(as_labels(results.groups, "groups", len(results.y))))
         scheme += f", in which each of {counted(n_groups, 'group')} stayed whole"
-        if isinstance(model.cv, Integral) and n_groups < model.cv:
+        if isinstance(model.cv, Integral) and n_groups < int(model.cv):
             scheme = f"leave-one-group-out cross-validation over {counted(n_groups, 'group')}"
     if model.n_components_ == 0:
         return [f"No covariate was selected, and so no mode was found; the fit used {scheme}."]

@@ -63,12 +63,12 @@ def verdict(results: CanonicalResults, mode: int) -> str:
 
 def _covariates(results: CanonicalResults, mode: int, scores: Any) -> Picture:
     model, boot = results.model, results.bootstrap
-    count = min(np.count_nonzero(model.x_weights_[:, mode]), _COVARIATES_DRAWN)
+    count = min(int(np.count_nonzero(model.x_weights_[:, mode])), _COVARIATES_DRAWN)
     figure, grid = new_figure(1, 3, (3.5, max(3.0, 1.0 + 0.19 * count)), width_ratios=(4, 4, 5))
     plots.x_weights(model, mode, bootstrap=boot, limit=_COVARIATES_DRAWN, ax=grid[0, 0])
     plots.x_loadings(model, mode, bootstrap=boot, limit=_COVARIATES_DRAWN, ax=grid[0, 1])
     plots.style.thin_labels(grid[:, :2])
-    plots.scores(*scores, mode, ax=grid[0, 2])
+    plots.scores(scores[0], scores[1], mode, ax=grid[0, 2])
     lines = "" if boot is None else f" Lines are {_level(boot)} bootstrap intervals."
     return Picture.of(
         figure,
@@ -123,7 +123,7 @@ def _covariate_intervals(results: CanonicalResults, mode: int) -> Table:
             decimal(model.x_loadings_[row, mode]),
             interval(boot.x_loadings_interval[row, mode]),
         ]
-        for row in strongest(weights, np.count_nonzero(weights))
+        for row in strongest(weights, int(np.count_nonzero(weights)))
     ]
     span = f"{_level(boot)} interval"
     header = ["Covariate", "Weight", span, "Loading", span]
