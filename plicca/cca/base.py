@@ -115,7 +115,8 @@ class CanonicalModel(Estimator):
                 "as encode does."
             )
         require_finite(values, "latents")
-        return like(self._restore(values @ self._maps_.patterns), latents)
+        features = self._from_latents(values @ self._maps_.patterns + self._maps_.mean)
+        return like(self._preparation_.restore(features), latents)
 
     def predict(self, X: Any, confounds: Any = None) -> Any:
         """The Y expected for these covariates, with the effect of `confounds` put back."""
@@ -180,6 +181,10 @@ class CanonicalModel(Estimator):
     def _from_latents(self, latents: Tensor) -> Tensor:
         """Float64 features (n, q) of latents (n, d)."""
         raise NotImplementedError
+
+    def _typical_features(self, latents: Tensor) -> Tensor:
+        """`_from_latents` for latents that were made up, and not encoded from some Y."""
+        return self._from_latents(latents)
 
     def _reducer(self) -> Any:
         """The estimator that is the first stage of Y, or None to flatten it."""
@@ -261,8 +266,9 @@ class CanonicalModel(Estimator):
         return x, features, read
 
     def _restore(self, centred: Tensor, confounds: Confounds | None = None) -> Tensor:
-        """Y (n, ...) for a subclass's latents (n, d) less their mean."""
-        return self._preparation_.restore(self._from_latents(centred + self._maps_.mean), confounds)
+        """A typical Y (n, ...) for a subclass's latents (n, d) less their mean."""
+        features = self._typical_features(centred + self._maps_.mean)
+        return self._preparation_.restore(features, confounds)
 
     def _centred_latents(self, y: Any, confounds: Any) -> Tensor:
         check_is_fitted(self)

@@ -18,6 +18,7 @@ from plicca.cca.confounds import (
     inverse_spread,
 )
 from plicca.cca.heldout import other_folds
+from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
 from plicca.core.errors import InputError
@@ -59,6 +60,8 @@ class Study:
         self.y_names = column_labels(y, "y")
         self.y = read_target(y, device, allow_nan=reducer is not None)
         require_rows("y", len(self.y), "X", self.n_rows)
+        if reducer is None and self.y.numel() > MOST_VALUES_IN_MEMORY:
+            self.reducer = StreamedSubspace(device=device)
         if self.n_rows < _FEWEST_ROWS:
             raise InputError(
                 f"X and y have {self.n_rows} rows, which is too few; give at least {_FEWEST_ROWS}."

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from torch import Tensor
 
 from plicca.cca.confounds import Rows
+from plicca.cca.streamed import StreamedSubspace
 from plicca.core.arrays import as_tensor, require_finite
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
@@ -65,7 +66,10 @@ class FirstStage(Saved):
             reduce = getattr(stage.reducer, "fit_transform", None)
             if reduce is not None:
                 return stage, stage._flat(reduce(stage._given(y), **extra), y)
-        stage.reducer.fit(stage._given(y[rows]), **extra)
+        if isinstance(reducer, StreamedSubspace):
+            stage.reducer.fit(y, rows if isinstance(rows, Tensor) else None)
+        else:
+            stage.reducer.fit(stage._given(y[rows]), **extra)
         return stage, stage._flat(stage.reducer.transform(stage._given(y)), y)
 
     def features(self, y: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from plicca.cca.heldout import (
     other_folds,
     pooled_correlations,
     score_sums,
+    vote,
 )
 from plicca.cca.posthoc import post_hoc_cca
 from plicca.cca.study import Study
@@ -25,8 +26,8 @@ from plicca.neural.views import View
 # Each e-fold more columns must raise the held-out sum by this many of its standard errors, since a
 # column that fits the study by chance also fits its held-out rows.
 _COST_OF_COLUMNS = 1.0
-# Short of a 95% interval that excludes zero, this share of the way there allows the first level.
-_HINT = 0.6
+# Held-out standard errors that a mode needs for any level, and for the most cautious one.
+_EVIDENCE, _HINT = 2.8, 1.7
 
 
 @dataclass
@@ -70,9 +71,10 @@ def choose_modes(
     )
     sizes = sums.new_tensor([[int(modes.weights.any(1).sum()) for modes in own] for own in tried])
 
+    n_rows = sum(len(test) for _, test in splits)
+
     def choose(voters: list[int]) -> int:
-        n_rows = max(sum(len(splits[fold][1]) for fold in voters), 1)
-        return _best_level(pooled_correlations(sums[voters]), sizes.mean(0), n_rows)
+        return _best_level(vote(sums, voters, n_rows), sizes.mean(0), n_rows)
 
     chosen = [own[choose(voters)] for own, voters in zip(tried, other_folds(splits), strict=True)]
     whole = search(views[-1])
@@ -81,10 +83,9 @@ def choose_modes(
             _held_out(view, modes, n_modes) for view, modes in zip(views, chosen, strict=False)
         ]
         figures = held_out_figures(scores, splits, study.groups, study.sites)
-        centre, lower = figures.correlations.atanh(), figures.intervals[:, 0].atanh()
-        evidence = float((centre / (centre - lower)).nan_to_num(1).max())
-        modes = whole.at_level(choose(list(range(len(splits)))) if evidence >= 1 else 0)
-        chosen.append(modes if evidence > _HINT else no_modes(views[-1], modes.penalty))
+        level = choose(list(range(len(splits)))) if figures.stands_out(_EVIDENCE) else 0
+        modes = whole.at_level(level)
+        chosen.append(modes if figures.stands_out(_HINT) else no_modes(views[-1], modes.penalty))
     else:
         chosen.append(whole.at_penalty(penalty))
     table = {

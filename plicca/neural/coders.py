@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from plicca.core.spectral import identity
 from plicca.core.state import Saved
+from plicca.neural.anchors import Anchors
 from plicca.neural.blueprint import Blueprint
 from plicca.neural.coupling import Coupling
 from plicca.neural.folddata import Whitening
@@ -58,6 +59,7 @@ class Autoencoder(Saved):
     decoder: Blueprint | nn.Module
     polish: RadialMap | None = None
     link: Link | None = None
+    anchors: Anchors | None = None
 
     def encode(self, features: Tensor) -> Tensor:
         """The means (n, d) of q(Z|Y)."""
@@ -73,6 +75,7 @@ class Autoencoder(Saved):
 
     def decode(self, latents: Tensor) -> Tensor:
         """The mean (n, q) of p(Y|Z)."""
+        latents = latents if self.anchors is None else self.anchors(latents)
         outputs = latents @ self.patterns + run(self.decoder, latents).flatten(1)
         if self.picture is None or is_perceptron(self.decoder):
             features = self.principal.decode(outputs)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from plicca.core.arrays import as_numpy
 from plicca.core.spectral import identity
 from plicca.core.state import Saved
 from plicca.neural.starts import Start
@@ -90,7 +91,7 @@ class FoldData(nn.Module):
     ) -> None:
         """`shape` is (k, d). If `closed`, columns outside a start's support cannot enter."""
         super().__init__()
-        self.train_rows = [view.train.cpu().numpy() for view in views]
+        self.train_rows = [as_numpy(view.train) for view in views]
         self.test_rows = [view.test for view in views[:-1]]
         supports = torch.stack([start.modes.weights.any(1) for start in starts])
         closed = closed or supports.shape[1] > _MOST_OPEN_COLUMNS

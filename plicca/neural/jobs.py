@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from plicca.core.spectral import identity
+from plicca.neural.anchors import Anchors
 from plicca.neural.blueprint import Blueprint
+from plicca.neural.bottleneck import MOST_LATENTS
 from plicca.neural.coders import Autoencoder, Bijection, Picture, is_perceptron
 from plicca.neural.coupling import Coupling
 from plicca.neural.folddata import FoldData, stack_padded
@@ -138,10 +140,13 @@ class VAEJob:
         latents = local.encode(features)
         missed = local.principal.encode(features - local.decode(latents))[:, : self.n_coordinates]
         centre, offset = latents.mean(0), missed.mean(0)
-        smoothers = Smoothers(latents - centre, whole.groups, np.random.default_rng(seed))
-        polish, left_out = smoothers.fit(missed - offset)
+        rng = np.random.default_rng(seed)
+        polish, left_out = Smoothers(latents - centre, whole.groups, rng).fit(missed - offset)
+        polish, anchors = polish.shifted(centre, offset), None
+        if 1 < latents.shape[1] <= MOST_LATENTS:
+            anchors = Anchors.fit(latents, polish.units[0].centres, rng)
         link = self._link(coder, latents, left_out + offset)
-        return replace(coder, polish=polish.shifted(centre, offset), link=link)
+        return replace(coder, polish=polish, link=link, anchors=anchors)
 
     def _link(self, coder: Autoencoder, latents: Tensor, polish: Tensor) -> Link | None:
         """The link for reconstructions whose `polish` (n, r) did not see their own row."""

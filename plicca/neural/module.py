@@ -93,6 +93,11 @@ class ConditionalModule(LightningModule):
         self.register_buffer("choices", voters.new_zeros(self.n_views, 2, dtype=torch.long))
         self.register_buffer("n_checks", voters.new_zeros((), dtype=torch.long))
 
+    @property
+    def has_own_networks(self) -> bool:
+        """Whether any network is a user's."""
+        return any(isinstance(network, Copies) for network in self.members.networks.values())
+
     def latents(self, networks: nn.ModuleDict, rows: Rows, noisy: bool) -> tuple[Tensor, Tensor]:
         """Latents (members, rows, d) before whitening, and whatever else the loss needs."""
         raise NotImplementedError
@@ -140,7 +145,7 @@ class ConditionalModule(LightningModule):
         self._batches = index.unflatten(1, (-1, size))
         self._generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
         self._total_loss.zero_()
-        if any(isinstance(network, Copies) for network in self.members.networks.values()):
+        if self.has_own_networks:
             # Their dropout draws from the global generator, which `train` puts back.
             seed = int(rng.integers(2**62))
             (torch.cuda if self.device.type == "cuda" else torch.default_generator).manual_seed(

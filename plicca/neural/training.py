@@ -101,7 +101,7 @@ def train(
             devices=[device.index or 0]
             if device.type == "cuda" and n_processes == 1
             else n_processes,
-            strategy="auto" if n_processes == 1 else _distributed(),
+            strategy="auto" if n_processes == 1 else _distributed(module),
             # Its own environment keeps a cluster's variables from claiming this process.
             plugins=[LightningEnvironment(), _AtomicFiles()],
             callbacks=[_Epochs(checkpoints, advance if n_processes == 1 else None)]
@@ -131,6 +131,11 @@ class _Epochs(Callback):
     def __init__(self, checkpoints: Checkpoints | None, advance: Callable[[], None] | None) -> None:
         self.checkpoints, self.advance = checkpoints, advance
 
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        if trainer.world_size > 1:
+            # A spawned worker does not inherit `_quiet`, and ends with the fit.
+            warnings.filterwarnings("ignore", module=r"lightning\.")
+
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: int, batch_idx: int
     ) -> None:
@@ -155,8 +160,13 @@ class _AtomicFiles(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
 
-def _distributed() -> DDPStrategy:
-    return DDPStrategy(start_method="spawn", broadcast_buffers=False, find_unused_parameters=True)
+def _distributed(module: ConditionalModule) -> DDPStrategy:
+    # The buffers hold the data, which every process already has.
+    return DDPStrategy(
+        start_method="spawn",
+        broadcast_buffers=False,
+        find_unused_parameters=module.has_own_networks,
+    )
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from plicca.cca.streamed import StreamedSubspace
 from plicca.cca.study import Study
 from plicca.core.errors import InputError
 from plicca.core.folds import Split
@@ -116,6 +117,11 @@ def picture_of(
     own = encoder is not None or decoder is not None
     if not own and architecture == "perceptron":
         return None
+    if isinstance(study.reducer, StreamedSubspace):
+        raise InputError(
+            f"y has {study.y.numel():,} values, too many for networks on Y itself; "
+            "use the default networks, or give a reducer."
+        )
     preparation = study.whole.preparation(study)
     stage, mean = preparation.first_stage, preparation.y_adjustment.mean.flatten()
     shape = (stage.shape if stage.reducer is None else stage.reduced_shape) or (1,)

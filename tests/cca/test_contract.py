@@ -32,6 +32,8 @@ def as_matrices(features):
 MODELS = {
     "sparse": Case("SparseCCA", {}),
     "riemannian": Case("RiemannianCCA", {}, as_matrices),
+    "vae": Case("ConditionalVAE", {"max_steps": 5}, tolerance=1e-4),
+    "flow": Case("ConditionalFlow", {"max_steps": 5}, tolerance=1e-4),
 }
 
 
