@@ -125,7 +125,7 @@ def memory():
 
     def rows():
         model = FunctionalGraphicalLasso(random_state=0, device="cpu")
-        for name in ("default", "0.85 of the default"):
+        for name in ("default", "0.9 of the default"):
             model.fit(network.curves)
             matrices = model.correlation_, model.precision_
             # Linux counts in kilobytes, and macOS in bytes.
@@ -133,7 +133,7 @@ def memory():
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
             yield [name, len(matrices[0]), len(model.edges()), f"{peak:.1f}"]
             del matrices
-            model.set_params(penalty=0.85 * model.penalty_, ridge=model.ridge_)
+            model.set_params(penalty=0.9 * model.penalty_, ridge=model.ridge_)
 
     print_table(["penalty", "rows", "edges", "peak GB of the process"], rows())
 
