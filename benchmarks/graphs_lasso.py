@@ -122,20 +122,13 @@ def speed(*node_counts):
 
 def memory():
     network = make_network(2, n_nodes=300, random_state=0)
-
-    def rows():
-        model = FunctionalGraphicalLasso(random_state=0, device="cpu")
-        for name in ("default", "0.9 of the default"):
-            model.fit(network.curves)
-            matrices = model.correlation_, model.precision_
-            # Linux counts in kilobytes, and macOS in bytes.
-            unit = 1 if sys.platform == "darwin" else 1024
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-            yield [name, len(matrices[0]), len(model.edges()), f"{peak:.1f}"]
-            del matrices
-            model.set_params(penalty=0.9 * model.penalty_, ridge=model.ridge_)
-
-    print_table(["penalty", "rows", "edges", "peak GB of the process"], rows())
+    model = FunctionalGraphicalLasso(random_state=0, device="cpu").fit(network.curves)
+    matrices = model.correlation_, model.precision_
+    # Linux counts in kilobytes, and macOS in bytes.
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    row = ["default", len(matrices[0]), len(model.edges()), f"{peak:.1f}"]
+    print_table(["penalty", "rows", "edges", "peak GB of the process"], [row])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Gaussian processes on [0, 1] with known graphs: K1 to K5 of Waghmare (2023), section 3.7.1."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,7 +86,7 @@ def _interpolated(s: np.ndarray, t: np.ndarray) -> np.ndarray:
     return left @ 0.3 ** np.abs(knots[:, None] - knots) @ right.T
 
 
-_KERNELS = {
+_KERNELS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "K1": lambda s, t: np.exp(-((s - t) ** 2)),
     "K2": np.minimum,
     "K3": _moving_integral,

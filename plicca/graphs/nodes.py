@@ -40,7 +40,8 @@ def read_curves(curves: Any, device: torch.device) -> tuple[Tensor, list[int], l
     """Curves as (n, points), each node's number of points, and the nodes' names if given."""
     if isinstance(curves, Mapping):
         return _read_mapping(curves, device)
-    if len(shape := getattr(curves, "shape", ())) == 3:
+    shape: Sequence[int] = getattr(curves, "shape", ())
+    if len(shape) == 3:
         require_room([shape[2]] * shape[1], shape[0], device)
     values = as_tensor(curves, "curves", device)
     if values.ndim != 3 or not values.numel():

@@ -42,7 +42,9 @@ def plot_strengths(model: Any, ax: Axes | None = None, *, label: str = "Time") -
     scale = _strength_scale([model], "viridis")
     ends = _matrix_axes(ax, model, label)
     strengths = np.ma.masked_array(model.strength_, np.eye(len(model.strength_), dtype=bool))
-    ax.pcolormesh(ends, ends, strengths, cmap=scale.cmap, norm=scale.norm, rasterized=True)
+    ax.pcolormesh(
+        ends, ends, strengths, cmap=scale.cmap, vmin=0, vmax=scale.get_clim()[1], rasterized=True
+    )
     if hasattr(model, "threshold_"):
         centres = (ends[:-1] + ends[1:]) / 2
         size = min(4, 80 / len(centres))
@@ -104,7 +106,7 @@ def plot_log_norms(model: Any, ax: Axes | None = None) -> Axes:
     if not shown.any():
         return say(ax, "Every strength is zero")
     logs, joined = np.log10(model.strength_[shown]), model.adjacency_[shown]
-    parts = {"color": [PALE, BLUE], "label": ["Not joined", "Joined"]}
+    parts: dict[str, Any] = {"color": [PALE, BLUE], "label": ["Not joined", "Joined"]}
     ax.hist([logs[~joined], logs[joined]], bins=40, stacked=True, **parts)
     if getattr(model, "threshold_", 0) > 0:
         ax.axvline(np.log10(model.threshold_), color=ORANGE, ls="--", label="Threshold")

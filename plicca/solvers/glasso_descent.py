@@ -108,7 +108,7 @@ def descend(
     work = _WorkingSet(correlation, penalty, start)
     recent = deque([work.objective(work.blocks)], maxlen=8)
     if math.isinf(recent[0]):
-        identity = BlockMatrix.identity(*correlation.shape[:2], correlation)
+        identity = BlockMatrix.identity(len(correlation), correlation.shape[1], correlation)
         return descend(correlation, penalty, identity, tol, max_iter)
     work.differentiate()
     epsilon = torch.finfo(correlation.dtype).eps
