@@ -23,8 +23,8 @@ _FAMILY_WISE_ERROR = 0.05
 _MOST_SCREENED = 128
 # Keeps directions along which columns are nearly collinear from passing for modes.
 _RIDGE = 1e-4
-# Held-out correlations that differ by more than this must keep their order on the training rows.
-_CLEARLY_STRONGER = 0.1
+# Modes whose held-out correlations differ by more than this may share at most so much variance.
+_CLEARLY_STRONGER, _MOST_MIXED = 0.15, 0.15
 
 
 @dataclass
@@ -135,12 +135,9 @@ class ModeSearch:
         if not scores.shape[1]:
             return SparseModes.empty(self.x, self.smoothers.inputs.shape[1])
         targets = scores @ whitening_of(scores)
-        for alike in (False, True):
+        for alike in (0.0, 0.35, 0.7, 1.0):
             encoder, left_out = self.smoothers.fit(targets, alike=alike)
-            honest = correlate(targets, left_out)
-            seen = correlate(targets, encoder(self.smoothers.inputs))
-            overtaken = (honest[:, None] > honest + _CLEARLY_STRONGER) & (seen[:, None] < seen)
-            if not bool(overtaken.any()):
+            if not _blurs_modes(targets, left_out, encoder(self.smoothers.inputs)):
                 break
         whitening = whitening_of(left_out)
         weights = targets.new_zeros(self.x.shape[1], targets.shape[1])
@@ -219,6 +216,17 @@ class ModeSearch:
             weights, inverse = weights - sweep @ weights[gone], inverse - sweep @ inverse[gone]
             kept &= ~gone
         return support.masked_scatter(support, kept)
+
+
+def _blurs_modes(targets: Tensor, left_out: Tensor, seen: Tensor) -> bool:
+    """Whether a CCA of the training rows would mix or swap modes of clearly unlike strength.
+
+    That happens where a weak mode's smoother follows its training rows closely.
+    """
+    honest, strengths, _ = torch.linalg.svd(targets.mT @ left_out @ whitening_of(left_out))
+    flattered = torch.linalg.svd(targets.mT @ seen @ whitening_of(seen)).U
+    unlike = (strengths[:, None] - strengths).abs() > _CLEARLY_STRONGER * len(targets)
+    return bool((((honest.mT @ flattered).square() * unlike).sum(0) > _MOST_MIXED).any())
 
 
 def regress(latents: Tensor, x: Tensor, support: Tensor) -> tuple[Tensor, float]:

@@ -132,10 +132,10 @@ class Smoothers:
             statistics.append(basis.filters @ excess / basis.filters.norm(dim=1, keepdim=True))
         return torch.cat(statistics).amax(0)
 
-    def fit(self, targets: Tensor, *, alike: bool = False) -> tuple[RadialMap, Tensor]:
+    def fit(self, targets: Tensor, *, alike: float = 0.0) -> tuple[RadialMap, Tensor]:
         """For each target, the best average of a few smoothers, and its leave-out predictions.
 
-        With `alike`, white targets share the one average that gives the highest correlations.
+        White targets take the share `alike` from the one average that suits them all best.
         """
         n_smoothers = sum(len(basis.filters) for basis in self.bases)
         width = targets.shape[1] if alike else max(1, _CHUNK // (n_smoothers * len(targets)))
@@ -150,26 +150,32 @@ class Smoothers:
         radial = [torch.stack([weights[basis] for basis in widths]) for widths in self.radial]
         return RadialMap(bias, linear, self.units, radial), left_out
 
-    def _average(self, targets: Tensor, alike: bool) -> list[Tensor]:
+    def _average(self, targets: Tensor, alike: float) -> list[Tensor]:
         """Coefficients on each basis, then the leave-out predictions, of a greedy ensemble."""
         candidates = torch.cat([basis.left_out(targets) for basis in self.bases]).permute(2, 0, 1)
         errors = candidates - targets.mT[:, None]
         products = errors @ errors.mT / len(targets)
+        shares = _greedy_shares(products)
         if alike:
             # A gain in explained variance adds most to the weakest correlation.
             explained = 1 - products.diagonal(dim1=1, dim2=2).amin(1)
-            products = (products / explained.clamp_min(0.02).sqrt()[:, None, None]).sum(0)[None]
-        counts = products.new_zeros(*products.shape[:2], 1)
-        for _ in range(_ENSEMBLE_SIZE):
-            growth = 2 * products @ counts + products.diagonal(dim1=1, dim2=2)[..., None]
-            counts.scatter_add_(1, growth.argmin(1, keepdim=True), torch.ones_like(counts))
-        shares = counts.mT / _ENSEMBLE_SIZE
+            pooled = (products / explained.clamp_min(0.02).sqrt()[:, None, None]).sum(0)
+            shares = shares.lerp(_greedy_shares(pooled[None]), alike)
         by_basis = shares[:, 0].split([len(basis.filters) for basis in self.bases], dim=1)
         coefficients = [
             (share @ basis.filters).mT * (basis.scores.mT @ targets)
             for basis, share in zip(self.bases, by_basis, strict=True)
         ]
         return [*coefficients, (shares @ candidates)[:, 0].mT]
+
+
+def _greedy_shares(products: Tensor) -> Tensor:
+    """Shares (t, 1, smoothers) of least error, given the errors' products (t, smoothers, same)."""
+    counts = products.new_zeros(*products.shape[:2], 1)
+    for _ in range(_ENSEMBLE_SIZE):
+        growth = 2 * products @ counts + products.diagonal(dim1=1, dim2=2)[..., None]
+        counts.scatter_add_(1, growth.argmin(1, keepdim=True), torch.ones_like(counts))
+    return counts.mT / _ENSEMBLE_SIZE
 
 
 def _blocks(groups: np.ndarray | None, n_rows: int, device: torch.device) -> list[Tensor]:

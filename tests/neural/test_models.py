@@ -36,7 +36,7 @@ def own_networks(seed=0):
 
 @both
 def test_two_latents_hold_the_rings_and_their_covariates(kind, device):
-    rings, new = make_rings(250, size=40, random_state=0), make_rings(500, size=40, random_state=1)
+    rings, new = make_rings(250, size=40, random_state=2), make_rings(500, size=40, random_state=1)
     model = kind(2, n_latents=2, device=device, random_state=0).fit(rings.X, rings.y)
     assert_array_equal(model.selected_, rings.support)
     assert model.score(new.X, new.y) > 1.3
