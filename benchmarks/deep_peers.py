@@ -1,6 +1,6 @@
 """cca-zoo's deep models, timed to the held-out correlation of the default `ConditionalVAE`.
 
-python -m benchmarks.deep_peers [--cpu] [--cap SECONDS]
+python -m benchmarks.deep_peers [--cpu] [--cap FITS]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import time
 import numpy as np
 import torch
 from cca_zoo import deep
+from sklearn.decomposition import PCA
 from torch import nn
 
 from benchmarks import studies
@@ -22,11 +23,10 @@ WIDTH, BATCH, DROPOUT, LEARNING_RATE = 256, 256, 0.2, 3e-3
 # Each model, and whether its encoder of X is linear, as ours is.
 PEERS = [
     (deep.DCCA, True),
-    (deep.DCCAEY, True),
     (deep.DCCANOI, True),
     (deep.DCCAE, True),
-    (deep.VICReg, True),
     (deep.DCCA, False),
+    (deep.DCCAE, False),
 ]
 
 
@@ -46,6 +46,12 @@ def build(kind, linear, p, q, k):
 def standardised(old, new):
     old, new = old.reshape(len(old), -1), new.reshape(len(new), -1)
     return [torch.from_numpy((rows - old.mean(0)) / old.std(0)).float() for rows in (old, new)]
+
+
+def whitened(old, new):
+    """A linear encoder learns correlated columns slowly, and loses nothing by this."""
+    pca = PCA(whiten=True).fit(old)
+    return standardised(pca.transform(old), pca.transform(new))
 
 
 @torch.no_grad()
@@ -93,17 +99,18 @@ def rows(cap, clock):
         ours.fit(X, y)
         seconds, target = clock() - start, ours.score(new_X, new_y)
         yield [name, "ConditionalVAE", "linear, sparse", target, seconds, ""]
-        views, new_views = zip(standardised(X, new_X), standardised(y, new_y), strict=True)
         for kind, linear in PEERS:
+            covariates = (whitened if linear else standardised)(X, new_X)
+            views, new_views = zip(covariates, standardised(y, new_y), strict=True)
             model = build(kind, linear, X.shape[1], y[0].size, k)
-            result = race(model, views, new_views, target, cap, clock)
+            result = race(model, views, new_views, target, cap * seconds, clock)
             yield [name, kind.__name__, "linear" if linear else "perceptron", *result]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cpu", action="store_true", help="count processor time, not wall time")
-    parser.add_argument("--cap", type=float, default=5.0, help="most seconds for each peer")
+    parser.add_argument("--cap", type=float, default=1.0, help="a peer's time, in fits of ours")
     options = parser.parse_args()
     # The first fit in a process pays for imports.
     ConditionalVAE(1, cv=2, max_steps=1, device="cpu").fit(

@@ -4,6 +4,7 @@ python -m benchmarks.wide [--device D] [--cpu] [NAME ...]
 """
 
 import argparse
+import gc
 import os
 import platform
 import tempfile
@@ -46,10 +47,13 @@ def processor_time():
 def least_seconds(call, clock):
     """The best of up to five calls; no call starts once 0.15 s are spent."""
     seconds = []
+    # Otherwise some job pays for a collection over the objects of every library loaded so far.
+    gc.freeze()
     while len(seconds) < 5 and sum(seconds) < 0.15:
         start = clock()
         call()
         seconds.append(max(clock() - start, 1e-6))
+    gc.unfreeze()
     return min(seconds)
 
 
