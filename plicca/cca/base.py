@@ -68,6 +68,8 @@ class CanonicalModel(Estimator):
     random_state: RandomState
     verbose: bool | int
 
+    # A network must train, and a model be usable anywhere, whatever mode the caller is in.
+    @torch.inference_mode(False)
     def fit(
         self, X: Any, y: Any, groups: Any = None, confounds: Any = None, times: Any = None
     ) -> Self:

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from plicca.cca.heldout import other_folds
 from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
+from plicca.cca.twins import with_twins_joined
 from plicca.core.errors import InputError
 from plicca.core.folds import Split, as_labels, make_splits
 from plicca.core.random import draw_seed
@@ -66,7 +68,8 @@ class Study:
             raise InputError(
                 f"X and y have {self.n_rows} rows, which is too few; give at least {_FEWEST_ROWS}."
             )
-        self.groups = None if groups is None else as_labels(groups, "groups", self.n_rows)
+        self._given_groups = None if groups is None else as_labels(groups, "groups", self.n_rows)
+        self.groups = with_twins_joined(self._given_groups, self.x, self.y)
         membership = self.x_columns.membership
         self.membership = torch.tensor(membership, device=device) if self.x_columns.levels else None
         self.n_imputed = 0
@@ -91,7 +94,12 @@ class Study:
         """The splits for a model's `cv`, which may also be "sites" to leave each site out."""
         if isinstance(cv, str) and cv == "sites":
             cv = self._site_splits()
-        splits = make_splits(cv, self.n_rows, self.groups, self.rng)
+        groups = self.groups if isinstance(cv, Integral) else self._given_groups
+        splits = make_splits(cv, self.n_rows, groups, self.rng)
+        if self.groups is not None and groups is not self.groups:
+            # A user's splitter knows nothing of twins, so those of held-out rows leave training.
+            units = self.groups
+            splits = [(train[~np.isin(units[train], units[test])], test) for train, test in splits]
         if not splits or any(
             len(train) < _FEWEST_TRAINING_ROWS or not len(test) for train, test in splits
         ):

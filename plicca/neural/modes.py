@@ -66,7 +66,7 @@ class ModeSearch:
         self.membership = membership
         self.units = None if groups is None else torch.from_numpy(groups).to(x.device)
         ranking = smoothers.prominence(x).masked_fill(~self.varies, -torch.inf)
-        size = min(int(self.varies.sum()), _MOST_SCREENED, max(n_rows // 2, n_modes))
+        size = min(max(int(self.varies.sum()), 1), _MOST_SCREENED, max(n_rows // 2, n_modes))
         self.screened = ranking.topk(size).indices.sort().values
         self.explained, self.evidence = self._pilot(x[:, self.screened])
         n_variables = n_columns if membership is None else int(membership.max()) + 1
@@ -112,6 +112,7 @@ class ModeSearch:
     def _seed(self, risk: float) -> SparseModes:
         """First modes, among the columns that Y predicts one by one."""
         passed = self.evidence > (stats.norm.isf(risk) if risk < 1 else -np.inf)
+        passed &= self.varies[self.screened]
         key = passed.cpu().numpy().tobytes()
         if key not in self._fitted:
             x = self.x[:, self.screened[passed]]

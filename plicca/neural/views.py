@@ -16,7 +16,7 @@ MOST_COORDINATES = 512
 # The perceptrons see this many leading coordinates, or twice the number of latents.
 NETWORK_COORDINATES = 128
 _MOST_AUTOMATIC_LATENTS = 64
-_LEADING = (6, 20)
+_LEADING = (3, 8, 24)
 # Columns whose spreads differ this much are taken to be in different units.
 _UNEVEN_SPREAD = 8
 

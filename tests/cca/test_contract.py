@@ -11,6 +11,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold
 
 import plicca
 
@@ -266,3 +267,16 @@ def test_bad_input_is_refused_in_one_line(s):
         s.make(n_components=0).fit(s.X, s.y)
     with pytest.raises(NotFittedError):
         s.make().transform(s.X)
+
+
+@pytest.mark.parametrize("cv", [4, KFold(4, shuffle=True, random_state=0)], ids=["int", "splitter"])
+def test_copied_rows_do_not_pass_for_a_mode(s, cv):
+    rng = np.random.default_rng(0)
+    X, features = (np.tile(rng.normal(size=(40, n)), (3, 1)) for n in (12, 6))
+    assert s.make(cv=cv).fit(X, s.target(features)).cv_correlations_.max() < 0.3
+
+
+def test_constant_covariates_give_an_empty_model_in_any_autograd_mode(s):
+    with torch.inference_mode():
+        model = s.make().fit(np.ones((60, 3)), s.y[:60])
+    assert model.n_components_ == 0 and not model.selected_.any()
