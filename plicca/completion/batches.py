@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from plicca.completion.curves import Curves
 
 _MOST_ENTRIES = 500_000
+# Working from the gaps pays for at least so many schedules, on at least so many grid points.
+_FEWEST_SCHEDULES, _FEWEST_POINTS = 12, 24
 
 
 @dataclass
@@ -29,6 +32,25 @@ class Batch:
     def seen(self) -> Tensor:
         """(P, k) 1 for a visit and 0 for padding."""
         return self.weights.sum(0)
+
+    @cached_property
+    def gaps(self) -> "Batch | None":
+        """The grid points that each subject lacks, if that is the shorter way to describe them.
+
+        Its `values` are (P, p, 1): each subject's on the whole grid, with zeros in the gaps.
+        """
+        count, _, sharing = self.values.shape
+        small = count < _FEWEST_SCHEDULES or self.size < _FEWEST_POINTS
+        if small or sharing > 1 or len(self.nodes) > 1:
+            return None
+        blank = self.values.new_zeros(count, self.size)
+        visits = blank.scatter_add(1, self.nodes[0], self.seen)
+        most = max(1, int((visits == 0).sum(1).max()))
+        if most > 0.8 * self.nodes.shape[-1] or visits.max() > 1:
+            return None
+        seen, nodes = (part[None, :, :most] for part in visits.sort(stable=True))
+        values = blank.scatter_add(1, self.nodes[0], self.values[..., 0])[..., None]
+        return Batch(nodes, 1 - seen, values, self.subjects, self.size)
 
     def read(self, curves: Tensor) -> Tensor:
         """H x: (F, p) to (F, P, k)."""

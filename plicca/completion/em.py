@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.completion.batches import Batch
-from plicca.completion.likelihood import FLOOR, Sums, invert
+from plicca.completion.likelihood import FLOOR, Sums, cheapest_inverse
 from plicca.completion.target import Family
 from plicca.core.spectral import eigh, symmetrize
 
@@ -67,7 +67,7 @@ class Problem:
         count, size = len(self.training), len(self.target)
         sums = Sums.zero(self.training, size)
         for batch in self.batches:
-            sums.add_mean_terms(batch, invert(batch, self.target[None], self.noise[None])[0])
+            sums.add_mean_terms(batch, cheapest_inverse(batch, self.target[None], self.noise[None]))
         covariance = self.target.repeat(count, 1, 1)
         return Models(*self._mean(sums, covariance), covariance, self.noise.repeat(count))
 
@@ -75,9 +75,9 @@ class Problem:
         """The E step, which also scores the subjects that a model does not train on."""
         sums = Sums.zero(self.training, len(self.target))
         for batch in self.batches:
-            precision, log_det = invert(batch, models.covariance, models.noise)
-            sums.add_mean_terms(batch, precision)
-            sums.add_residual_terms(batch, precision, log_det, models.mean, models.doubt)
+            inverse = cheapest_inverse(batch, models.covariance, models.noise)
+            sums.add_mean_terms(batch, inverse)
+            sums.add_residual_terms(batch, inverse, models.mean, models.doubt)
         return sums
 
     def trust(self, strength: Strength) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from plicca.completion.batches import Batch
+from plicca.completion.gaps import GapInverse, inverse_from
 
 # The least variance of the noise, as a share of the curves' own. It keeps Σ invertible.
 FLOOR = 1e-6
@@ -16,10 +17,16 @@ FLOOR = 1e-6
 
 def invert(batch: Batch, covariance: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """Σ⁻¹ (F, P, k, k) and log det Σ (F, P)."""
-    factor = batch.factor(covariance, noise)
-    identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
-    root = torch.linalg.solve_triangular(factor, identity, upper=False)
-    return root.mT @ root, 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+    return inverse_from(batch.factor(covariance, noise))
+
+
+Inverse = tuple[Tensor, Tensor] | GapInverse
+
+
+def cheapest_inverse(batch: Batch, covariance: Tensor, noise: Tensor) -> Inverse:
+    """Σ⁻¹ in the form from which `Sums` are quickest to make."""
+    by_gaps = batch.gaps and GapInverse.of(batch.gaps, covariance, noise)
+    return by_gaps or invert(batch, covariance, noise)
 
 
 @dataclass
@@ -40,9 +47,16 @@ class Sums:
         shapes = [(size, size), (size,), (size, size), (), (), training.shape[1:]]
         return cls(training, *(training.new_zeros(len(training), *shape) for shape in shapes))
 
-    def add_mean_terms(self, batch: Batch, precision: Tensor) -> None:
+    def add_mean_terms(self, batch: Batch, inverse: Inverse) -> None:
         """Add what the estimate of the mean needs."""
         training = self.training[:, batch.subjects]
+        if isinstance(inverse, GapInverse):
+            information = inverse.information(training[..., 0])
+            self.information += information
+            self.noise_information += information.diagonal(dim1=1, dim2=2).sum(1)
+            self.projection += (inverse.solve(inverse.gaps.values[..., 0]) * training).sum(1)
+            return
+        precision = inverse[0]
         weighted = precision * training.sum(-1)[..., None, None]
         self.information += batch.spread_pairs(weighted)
         self.noise_information += _trace(weighted, batch)
@@ -50,10 +64,19 @@ class Sums:
         self.projection += batch.spread((precision * totals[..., None, :]).sum(-1))
 
     def add_residual_terms(
-        self, batch: Batch, precision: Tensor, log_det: Tensor, mean: Tensor, doubt: Tensor
+        self, batch: Batch, inverse: Inverse, mean: Tensor, doubt: Tensor
     ) -> None:
         """Add the residuals about `mean` (F, p), whose own covariance is `doubt` (F, p, p)."""
         training = self.training[:, batch.subjects]
+        if isinstance(inverse, GapInverse):
+            residuals = inverse.gaps.values[..., 0] - mean[:, None]
+            solved = inverse.solve(residuals)
+            self.deviance[:, batch.subjects[:, 0]] = (solved * residuals).sum(-1) + inverse.log_det
+            scatter = inverse.sandwich(doubt, training[..., 0]) + solved.mT @ (solved * training)
+            self.scatter += scatter
+            self.noise_scatter += scatter.diagonal(dim1=1, dim2=2).sum(1)
+            return
+        precision, log_det = inverse
         residuals = batch.values - batch.read(mean)[..., None]
         solved = precision @ residuals
         self.deviance[:, batch.subjects] = (solved * residuals).sum(-2) + log_det[..., None]

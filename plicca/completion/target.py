@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from plicca.completion.batches import Batch
-from plicca.completion.likelihood import FLOOR, Sums, invert
+from plicca.completion.likelihood import FLOOR, Sums, cheapest_inverse
 from plicca.core.spectral import eigh
 
 _DEGREE = 5
@@ -147,14 +147,14 @@ def _deviance(
         leaf = parameters.clone().requires_grad_()
         outputs = (*family.covariance(leaf), family.log_mean_sizes(leaf))
     covariance, noise = outputs[0].detach()[None], outputs[1].detach()[None]
-    inverses = [invert(batch, covariance, noise) for batch in batches]
+    inverses = [cheapest_inverse(batch, covariance, noise) for batch in batches]
     sums = Sums.zero(training, len(basis))
-    for batch, (precision, _) in zip(batches, inverses, strict=True):
-        sums.add_mean_terms(batch, precision)
+    for batch, inverse in zip(batches, inverses, strict=True):
+        sums.add_mean_terms(batch, inverse)
     weights, doubt, log_det = sums.fit_mean(basis)
     mean, mean_doubt = weights @ basis.T, basis @ doubt @ basis.T
     for batch, inverse in zip(batches, inverses, strict=True):
-        sums.add_residual_terms(batch, *inverse, mean, mean_doubt)
+        sums.add_residual_terms(batch, inverse, mean, mean_doubt)
     slopes = (
         (sums.information - sums.scatter)[0],
         (sums.noise_information - sums.noise_scatter)[0],
