@@ -73,7 +73,10 @@ class Curves:
 
     @classmethod
     def from_array(cls, curves: Any, times: Any = None) -> "Curves":
-        """Curves from an (n, times) array with NaN for gaps; `times` default to [0, 1]."""
+        """Curves from an (n, times) array with NaN for gaps.
+
+        `times` default to a frame's column labels if those are numbers or dates, else to [0, 1].
+        """
         table = as_tensor(curves, "curves", _HOST)
         if table.ndim != 2 or 0 in table.shape:
             raise InputError(
@@ -81,6 +84,8 @@ class Curves:
                 "gaps, or use Curves.from_long."
             )
         require_finite(table, "curves", allow_nan=True)
+        if times is None and isinstance(curves, pd.DataFrame):
+            times = _labelled_times(curves.columns)
         columns = as_times(_in_days(times), table.shape[1], _HOST).numpy()
         order = columns.argsort()
         values = table.numpy()[:, order]
@@ -131,6 +136,12 @@ def _column(values: Any, name: str) -> Tensor:
     if column.shape[1:] not in ((), (1,)) or column.ndim == 0:
         raise InputError(f"{name} has shape {tuple(column.shape)}; give one number for each visit.")
     return column.flatten()
+
+
+def _labelled_times(labels: pd.Index) -> pd.Index | None:
+    """The labels of a pivoted table's columns. pandas's own 0, 1, 2, ... say nothing of time."""
+    numbered = labels.equals(pd.RangeIndex(len(labels)))
+    return labels if labels.dtype.kind in "iufMm" and labels.is_unique and not numbered else None
 
 
 def _in_days(time: Any) -> Any:

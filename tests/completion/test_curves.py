@@ -55,3 +55,10 @@ def test_the_simulator_has_the_published_norms(kernel, n_intervals, on, off):
     assert (data.covariance**2 * data.domain).mean() == pytest.approx(on, rel=0.01)
     assert (data.covariance**2 * ~data.domain).mean() == pytest.approx(off, rel=0.03)
     assert abs(np.cov(data.curves.T) - data.covariance).max() < 0.1 * data.covariance.max()
+
+
+def test_a_pivoted_table_is_at_the_times_of_its_labels():
+    values = np.arange(6.0).reshape(2, 3)
+    dates = pd.to_datetime(["1970-01-01", "1970-01-02", "1970-01-31"])
+    for labels, times in [([0, 1, 30], [0, 1, 30]), (dates, [0, 1, 30]), (None, [0, 0.5, 1])]:
+        assert Curves.from_array(pd.DataFrame(values, columns=labels)).columns.tolist() == times
