@@ -63,10 +63,11 @@ class TangentSpace(Estimator):
         self.times_ = as_times(times, points.shape[1], points.device)
         self.completions_ = []
         if self.manifold == "euclidean" and (self.fill_gaps or bool(points.sum().isnan())):
+            # Observed values are all kept in the curves, so they all count in filling the gaps.
             self.completions_ = [
-                CovarianceCompletion(device=self.device, random_state=self.random_state).fit(
-                    channel, times=as_numpy(self.times_)
-                )
+                CovarianceCompletion(
+                    outliers="keep", device=self.device, random_state=self.random_state
+                ).fit(channel, times=as_numpy(self.times_))
                 for channel in points.unbind(2)
             ]
         self.mean_, coordinates = MANIFOLDS[self.manifold].linearise(self._filled(points))

@@ -14,6 +14,7 @@ from plicca.completion.batches import Batch, make_batches
 from plicca.completion.curves import Curves
 from plicca.completion.fitting import Estimate, Units, by_shrinkage, by_truncation
 from plicca.completion.likelihood import conditional_mean, conditional_variance, invert
+from plicca.completion.outliers import Predictor, fit_screened
 from plicca.completion.shrunken import STAGES
 from plicca.completion.truncated import check_amount, count_components
 from plicca.core.arrays import as_numpy, as_tensor, like, require_finite
@@ -44,6 +45,8 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         domain: "auto", or the (start, stop) intervals of time within which to trust the data.
         min_subjects: how many subjects put a pair of times in the automatic domain.
         center: False takes the mean to be zero.
+        outliers: for "shrunken", "auto" leaves out visits far from what the subject's others
+            predict, if that clearly improves predictions of hidden visits; "keep" uses all.
         cv: folds of subjects: a number, a splitter or a list of splits.
         partial: for "truncated", "pairwise" moments, local linear "smooth", or "reflected" for
             rough paths. "auto" is pairwise for dense fragments and smooth for others.
@@ -60,6 +63,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         components_: (n_components_, p) eigenfunctions, with a mean square of 1 over time.
         explained_variance_, explained_variance_ratio_: (n_components_,).
         shrinkage_: for "shrunken", the mixed model's share of the estimate.
+        n_outliers_: the visits left out. If there are any, new curves are screened too.
         ranks_: for "truncated", (m − 1,) the eigenvalues kept.
     """
 
@@ -72,6 +76,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         domain: Any = "auto",
         min_subjects: int = 5,
         center: bool = True,
+        outliers: str = "auto",
         cv: Any = 5,
         partial: str = "auto",
         rank: Any = 0.95,
@@ -86,6 +91,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         self.domain = domain
         self.min_subjects = min_subjects
         self.center = center
+        self.outliers = outliers
         self.cv = cv
         self.partial = partial
         self.rank = rank
@@ -107,14 +113,11 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         first = (
             None if isinstance(self.domain, str) else domains.given_domain(self.domain, ascending)
         )
-        units = Units.of(visits, ascending, self.center)
         if self.method == "shrunken":
-            with progress("Completing the covariance", STAGES, self.verbose) as advance:
-                found = by_shrinkage(
-                    visits, units, first, self.min_subjects, self.cv, rng, self._device, advance
-                )
-            self.shrinkage_ = found.tuning
+            found, wild = self._shrink(visits, ascending, first, rng)
+            self.shrinkage_, self.n_outliers_ = found.tuning, int(wild.sum())
         else:
+            units, self.n_outliers_ = Units.of(visits, ascending, self.center), 0
             settings = (self.min_subjects, self.partial, self.bandwidth, self.rank, self.cv, rng)
             found = by_truncation(visits, units, first, *settings, self._device)
             self.ranks_ = found.tuning
@@ -167,7 +170,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
 
     def score(self, curves: Any, y: Any = None, *, times: Any = None) -> float:
         """The mean Gaussian log likelihood of a subject's visits."""
-        visits, batches = self._read(curves, times)
+        visits, batches = self._read(curves, times, screen=False)
         mean, covariance, doubt, noise = (part[None] for part in self._state())
         deviance = mean.new_zeros(len(visits) + 1)
         for batch in batches:
@@ -201,6 +204,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
     def _check_settings(self) -> None:
         check_choice("method", self.method, ["shrunken", "truncated"])
         check_choice("partial", self.partial, ["auto", "pairwise", "smooth", "reflected"])
+        check_choice("outliers", self.outliers, ["auto", "keep"])
         check_choice("center", self.center, [True, False])
         check_number("min_subjects", self.min_subjects, minimum=1, integer=True)
         check_number("bandwidth", self.bandwidth, minimum=1e-300, also=["auto"])
@@ -214,6 +218,30 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
             for name, default in (("partial", "auto"), ("rank", 0.95), ("bandwidth", "auto")):
                 if not np.array_equal(np.array(getattr(self, name)), np.array(default)):
                     raise InputError(f"{name} is a setting of method='truncated'; pass that too.")
+
+    def _shrink(
+        self, visits: Curves, grid: np.ndarray, first: np.ndarray | None, rng: np.random.Generator
+    ) -> tuple[Estimate, np.ndarray]:
+        """The default estimate, and the mask of the visits left out of it."""
+
+        def fit(curves: Curves, rng: np.random.Generator) -> Estimate:
+            settings = (first, self.min_subjects, self.cv, rng, self._device)
+            with progress("Completing the covariance", STAGES, self.verbose) as advance:
+                return by_shrinkage(curves, Units.of(curves, grid, self.center), *settings, advance)
+
+        if self.outliers == "keep":
+            return fit(visits, rng), np.zeros(len(visits.time), dtype=bool)
+        found, wild = fit_screened(fit, visits, grid, rng)
+        if wild.any():
+            odd = visits.keep(wild)
+            worst = np.abs(odd.value - np.median(visits.value)).argmax()
+            warnings.warn(
+                f"Outliers in curves are left out ({wild.sum()} of {len(wild)} visits), such as "
+                f"{odd.value[worst]:g} for subject {odd.subjects[odd.subject[worst]]} at "
+                f"{odd.time[worst]:g}; correct them, or pass outliers='keep'.",
+                stacklevel=3,
+            )
+        return found, wild
 
     def _keep(self, found: Estimate, grid: np.ndarray) -> None:
         """Set the fitted attributes, with the grid back in the user's order."""
@@ -237,7 +265,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
         self.explained_variance_ = as_numpy(values[:count])
         self.explained_variance_ratio_ = as_numpy(values[:count] / values.sum())
 
-    def _read(self, curves: Any, times: Any) -> tuple[Curves, list[Batch]]:
+    def _read(self, curves: Any, times: Any, screen: bool = True) -> tuple[Curves, list[Batch]]:
         visits, grid = self.as_curves(curves, times=times), np.sort(self.grid_)
         beyond = np.abs(visits.time - visits.time.clip(grid[0], grid[-1]))
         outside = beyond > domains.OVERHANG * np.ptp(grid)
@@ -248,6 +276,8 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
                 stacklevel=3,
             )
             visits = visits.keep(~outside)
+        if screen and self.n_outliers_:
+            visits = visits.keep(~Predictor(grid, *self._state()).outliers(visits))
         return visits, make_batches(visits, grid, self._device)
 
     def _aligned(self, curves: Any) -> Any:
