@@ -11,7 +11,9 @@ from plicca.io.settings import listed
 
 _FREESURFER_ID = re.compile(r"[lr]h\.(aparc|BA)[\w.]*|Measure:\w+")
 _FREESURFER_TOTAL = re.compile(
-    r"[lr]h_(MeanThickness_thickness|WhiteSurfArea_area)|BrainSegVolNotVent|eTIV"
+    r"[lr]h_(MeanThickness_thickness|WhiteSurfArea_area)|eTIV|EstimatedTotalIntraCranialVol"
+    r"|(BrainSeg|SupraTentorial|Mask|SubCortGray|TotalGray)Vol[\w-]*"
+    r"|([lr]h)?(CortexVol|(Cerebral|Cortical)WhiteMatterVol|SurfaceHoles)"
 )
 _SUBJECT_ID = re.compile(
     r"id|eid|f\.eid|iid|rid|ptid|pid|guid|idnum|(src_)?(sub|subj|subject|participant|patient|person)"
@@ -44,7 +46,7 @@ def is_index_name(name: str) -> bool:
 
 def freesurfer_totals(names: Sequence[str]) -> list[str]:
     """The columns of a FreeSurfer table of regions that are no region."""
-    if not any(name.startswith(("lh.", "rh.")) for name in names[:3]):
+    if not any(name.startswith(("lh.", "rh.", "Measure:")) for name in names[:3]):
         return []
     return [name for name in names if _FREESURFER_TOTAL.fullmatch(name)]
 

@@ -57,7 +57,15 @@ def no_covariates(whole: Table, table: Table, reserved: Collection[str]) -> dict
             found[name] = "nothing"
         elif name not in declared and not table.holds_numbers(name) and (why := _not_labels(cells)):
             found[name] = why
+        elif not table.holds_numbers(name) and _are_remarks(cells):
+            found[name] = "free text"
     return {name: why for name, why in found.items() if name not in (*reserved, *declared)}
+
+
+def _are_remarks(cells: np.ndarray) -> bool:
+    """Whether a column of text is mostly blank, and repeats none of its entries."""
+    filled = cells[cells != ""]
+    return len(set(filled)) == len(filled) < len(cells) / 4
 
 
 def _not_labels(cells: np.ndarray) -> str | None:

@@ -10,10 +10,10 @@ from plicca.core.errors import InputError
 from plicca.io.cells import number
 from plicca.io.columns import find, is_subject_name, select, some
 from plicca.io.files import Files, without_files
-from plicca.io.ids import id_columns
+from plicca.io.ids import id_columns, index_columns
 from plicca.io.layout import Layout
-from plicca.io.limits import MOST_CELLS, check_count
-from plicca.io.patterns import PatternSource
+from plicca.io.limits import MOST_CELLS, check_count, ending
+from plicca.io.patterns import ID, PatternSource, as_pattern
 from plicca.io.sentinels import check_codes
 from plicca.io.settings import DataSettings, listed
 from plicca.io.sources import Source, TableSource
@@ -63,6 +63,8 @@ def read_curves(settings: DataSettings, layout: Layout | None = None) -> CurveDa
     settings.check()
     if not listed(settings.y):
         raise InputError("No file of curves is named; give data.y.")
+    if settings.value is None and layout is None:
+        settings = replace(settings, value=_evident_value(settings))
     if settings.value is not None:
         return _read_long(settings, layout)
     gaps = "keep" if settings.incomplete == "error" else settings.incomplete
@@ -112,6 +114,21 @@ def read_curves(settings: DataSettings, layout: Layout | None = None) -> CurveDa
         dropped=files.match.dropped,
         notes=files.notes,
     )
+
+
+def _evident_value(settings: DataSettings) -> str | None:
+    """The third column of a long table that has only an ID and a time beside it."""
+    paths, times = listed(settings.y), listed(settings.times) or ["time"]
+    one_file = len(paths) == 1 and ID not in as_pattern(paths[0])
+    if not one_file or ending(paths[0]) not in (".csv", ".tsv", ".xlsx"):
+        return None
+    table = open_table(paths[0], settings)
+    names = [name for name in table.names if name not in index_columns(table)]
+    time = find(times[0], names)
+    if len(names) != 3 or len(times) > 1 or time is None:
+        return None
+    subject = _subject_column(table)
+    return None if subject in (None, time) else next(n for n in names if n not in (subject, time))
 
 
 def _is_one_grid(spaces: list[Space]) -> bool:
@@ -188,13 +205,17 @@ def _column(table: Table, option: str, default: str | None = None) -> str | None
     return select(given, table.names, f"data.{option}", table.path)[0]
 
 
+def _subject_column(table: Table) -> str | None:
+    likely = [*filter(is_subject_name, table.names), *id_columns(table), None]
+    return _column(table, "y_id", likely[0])
+
+
 def _read_long(settings: DataSettings, layout: Layout | None) -> CurveData:
     """A table with one row for each measurement."""
     if len(listed(settings.y)) > 1:
         raise InputError("data.value is for one long table, but data.y names several files.")
     table = open_table(listed(settings.y)[0], settings)
-    likely = [*filter(is_subject_name, table.names), *id_columns(table), None]
-    subject = _column(table, "y_id", likely[0])
+    subject = _subject_column(table)
     time, value = _column(table, "times", find("time", table.names)), _column(table, "value")
     if subject is None or time is None or value is None:
         raise InputError(

@@ -16,7 +16,7 @@ from plicca.io.images import is_image, open_image
 from plicca.io.joining import join
 from plicca.io.layout import Layout
 from plicca.io.limits import ending
-from plicca.io.patterns import ID, PatternSource
+from plicca.io.patterns import ID, PatternSource, as_pattern
 from plicca.io.settings import DataSettings, listed
 from plicca.io.sources import ArraySource, Source, StackSource, TableSource
 from plicca.io.spaces import Space
@@ -239,8 +239,8 @@ def _in_order_of(sources: list[Source], spaces: list[Space]) -> list[Source]:
 
 
 def _open_source(entry: str, key: str | None, settings: DataSettings) -> Source:
-    if ID in entry:
-        return PatternSource(entry, key, settings)
+    if ID in (pattern := as_pattern(entry)):
+        return PatternSource(pattern, key, settings)
     path, inner = split_path(entry)
     if ending(path) in ARRAY_ENDINGS:
         return ArraySource(ArrayFile(path, settings), inner or key)

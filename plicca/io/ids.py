@@ -1,5 +1,6 @@
 """Which columns hold IDs or row numbers, and what a file says about its rows."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from plicca.io.table import Table
 
 # Below this many rows, a column of distinct whole numbers is as likely a measurement.
 ENOUGH_ROWS = 20
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Roster:
         likely: Columns that are IDs by their name or look.
         possible: Columns that are IDs if they match another file's.
         indexes: Leftover row numbers.
+        numbers: Columns of distinct whole numbers, which may be IDs or measurements.
     """
 
     source: str
@@ -30,6 +33,7 @@ class Roster:
     likely: dict[str, np.ndarray] = field(default_factory=dict)
     possible: dict[str, np.ndarray] = field(default_factory=dict)
     indexes: dict[str, np.ndarray] = field(default_factory=dict)
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def table_roster(table: Table, named: list[str]) -> Roster:
@@ -52,7 +56,15 @@ def table_roster(table: Table, named: list[str]) -> Roster:
             distinct = 2 * len(pd.unique(table.texts[j])) > len(table)
         if distinct and len(table) > 2:
             roster.possible[name] = table.text(name)
+    if len(table) >= ENOUGH_ROWS and table.header is not None:
+        outer = [n for n in table.names[:10] + table.names[10:][-10:] if n not in roster.indexes]
+        roster.numbers = {n: table.text(n) for n in outer if _whole_numbers(table, n) is not None}
     return roster
+
+
+def natural_order(text: str) -> tuple[str, str]:
+    """A key that sorts `scan2` before `scan10`."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(24), text), text
 
 
 def is_id(name: str, cells: np.ndarray) -> bool:

@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 
 from plicca.core.errors import InputError
 from plicca.io.columns import is_subject_name, some
-from plicca.io.ids import ENOUGH_ROWS, Roster
+from plicca.io.ids import ENOUGH_ROWS, Roster, natural_order
 
 _PARTS = "|"
-_DIGITS = re.compile(r"(\d+)")
 _LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 
 
@@ -63,6 +62,7 @@ def join(rosters: Sequence[Roster], groups: str | None, lead: int | None) -> Mat
     An ID may be repeated only if it is the column of `groups` and all files list the same rows.
     """
     chosen = _choose_columns(rosters)
+    notes = _add_shuffled_numbers(rosters, chosen)
     columns = [list(parts) for parts in chosen]
     ids = [_compose(list(parts.values())) if parts else None for parts in chosen]
     known = [cells for cells in ids if cells is not None]
@@ -77,6 +77,7 @@ def join(rosters: Sequence[Roster], groups: str | None, lead: int | None) -> Mat
         match = _by_position(rosters, ids, columns, aligned, grouped)
     else:
         match = _by_id(rosters, known, keys, columns, lead)
+    match.notes += notes
     if spelling:
         match.notes.append(f"IDs were matched without regard to {spelling}.")
     for parts, rows in zip(chosen, match.rows, strict=True):
@@ -147,6 +148,31 @@ def _choose_columns(rosters: Sequence[Roster]) -> list[dict[str, np.ndarray]]:
     return [chosen[f].columns if f in chosen else {} for f in range(len(rosters))]
 
 
+def _add_shuffled_numbers(
+    rosters: Sequence[Roster], chosen: list[dict[str, np.ndarray]]
+) -> list[str]:
+    """Give a file without IDs the column that holds another file's numbers in another order.
+
+    Measurements do not do that, and a match by position would pair the wrong subjects.
+    """
+    notes = []
+    for f, g in permutations(range(len(rosters)), 2):
+        if chosen[f] or len(chosen[g]) > 1:
+            continue
+        others = chosen[g] or rosters[g].numbers
+        for (a, left), (b, right) in product(rosters[f].numbers.items(), others.items()):
+            keys = [_without_zeros(cell) for cell in right]
+            shared = len({*left} & {*keys})
+            if shared >= 0.8 * max(len(left), len(keys)) and left.tolist() != keys:
+                chosen[f], chosen[g] = {a: left}, {b: right}
+                notes.append(
+                    f"Subjects were joined by {a!r} of {rosters[f].source} and {b!r} of "
+                    f"{rosters[g].source}, which hold the same numbers."
+                )
+                break
+    return notes
+
+
 def _spell(ids: list[np.ndarray]) -> tuple[str, list[np.ndarray]]:
     """The strictest spelling under which the files share the most IDs."""
     best, most = ("", ids), -1
@@ -201,15 +227,11 @@ def _by_id(
                 dropped.append((ids[f][row], f"not in {lacking.source}"))
         seen.update(keys[f])
     # Sorting makes the result the same for every order of the files' rows.
-    order = sorted(shared, key=_natural if lead is None else positions[lead].__getitem__)
+    order = sorted(shared, key=natural_order if lead is None else positions[lead].__getitem__)
     rows = [np.array([own[key] for key in order]) for own in positions]
     # The longest spelling is the one that kept its zeros and its prefix.
     spelled = max(zip(ids, rows, strict=True), key=lambda own: len("".join(own[0][own[1]])))
     return Match(spelled[0][spelled[1]], rows, columns, dropped=dropped)
-
-
-def _natural(text: str) -> tuple[str, str]:
-    return _DIGITS.sub(lambda digits: digits[0].zfill(24), text), text
 
 
 def _by_position(

@@ -17,7 +17,7 @@ from plicca.io.arrays import ARRAY_ENDINGS, ArrayFile
 from plicca.io.cells import clean
 from plicca.io.columns import select
 from plicca.io.delimited import read_text
-from plicca.io.ids import Roster
+from plicca.io.ids import Roster, natural_order
 from plicca.io.images import is_image, open_image
 from plicca.io.limits import MOST_CELLS, check_count, ending, existing, reading
 from plicca.io.parsing import MOST_THREADS
@@ -122,6 +122,22 @@ class PatternSource(Source):
         return self.mask is not None or (self.known is not None and self.known.mask is not None)
 
 
+def as_pattern(entry: str) -> str:
+    """`entry` with {id} put in, if it is a folder of like files or has a single *."""
+    path = Path(entry).expanduser()
+    if ID in entry or not path.is_dir():
+        return entry.replace("*", ID) if _has_one_star(entry) else entry
+    names = [file.name for file in path.glob("[!.]*") if file.suffix != ".json" and file.is_file()]
+    # What all names end with, from a separator on, such as _gm.nii.gz.
+    common = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
+    tail = re.search(r"[._].+", common)
+    return str(path / (ID + tail[0])) if tail and len(names) > 1 else entry
+
+
+def _has_one_star(entry: str) -> bool:
+    return ID not in entry and entry.count("*") == 1
+
+
 def _in_other_order(own: Space, space: Space) -> bool:
     """Whether a table has the same columns in another order, and can be put in order."""
     movable = own.kind == "table" and space.mask is None and not own.details.get("square")
@@ -140,7 +156,7 @@ def _matches(pattern: str) -> tuple[list[str], list[Path]]:
             expression += "(?P=id)" if ID in pieces[:index] else rf"(?P<id>{within_name}+?)"
         else:
             expression += f"{within_name}*" if index % 2 else re.escape(piece)
-    paths = sorted(glob.glob(wildcard))  # noqa: PTH207
+    paths = sorted(glob.glob(wildcard), key=natural_order)  # noqa: PTH207
     found = [match for path in paths if (match := re.fullmatch(expression, path))]
     return [clean(match["id"]) for match in found], [Path(match[0]) for match in found]
 

@@ -16,6 +16,7 @@ _HUGE = 1e19
 _FAR = 3
 _FAR_FOR_ANY_NUMBER = 100
 _WIDE = 100
+_SHORT_CODES = (-1, -7, -8, -9, 9)
 
 
 def looks_like_code(value: float) -> bool:
@@ -43,7 +44,8 @@ def check_codes(
     possible = (np.abs(rounded - ends) < 1e-7 * np.abs(ends)) & (np.abs(ends) >= 1)
     allowed = {number(entry) for entry in listed(settings.not_missing)}
     for value in np.unique(rounded[possible]):
-        if value in allowed or not (covariates or _is_long_code(value)):
+        anywhere = covariates or _is_long_code(value)
+        if value in allowed or not (anywhere or value in _SHORT_CODES or abs(value) == 99):
             continue
         # Among many columns, some end at such a number by chance, and others near it.
         near = (np.abs(ends - value) < 0.1 * abs(value)) & (rounded != value)
@@ -52,7 +54,8 @@ def check_codes(
         for side, column in np.argwhere(possible & (rounded == value))[:50]:
             values = np.asarray(block[:, column], dtype=np.float64)
             rest = _rest_if_code(values[np.isfinite(values)], ends[side, column], value)
-            if rest is not None:
+            # Counts in Y may well reach a short code; among fractions, it is no measurement.
+            if rest is not None and (anywhere or _are_fractions(rest)):
                 span = f"from {rest.min():g} to {rest.max():g}" if len(rest) else "missing"
                 code = f"{value:.10g}" if abs(value) < _HUGE else repr(float(value))
                 raise InputError(
@@ -65,6 +68,10 @@ def check_codes(
 def _is_long_code(value: float) -> bool:
     round_and_negative = value <= -1000 and value % 1000 == 0
     return round_and_negative or (looks_like_code(value) and (value <= -77 or value > 100))
+
+
+def _are_fractions(values: np.ndarray) -> bool:
+    return len(values) >= 20 and np.mean(values != np.round(values)) > 0.8
 
 
 def _rest_if_code(values: np.ndarray, stored: float, value: float) -> np.ndarray | None:
@@ -88,13 +95,18 @@ def _rest_if_code(values: np.ndarray, stored: float, value: float) -> np.ndarray
         # A negative code among values that are never negative need not be far from them.
         found = gap > _FAR * span or (value <= -77 and low >= 0)
         found = found and (len(rest) >= 10 or abs(value) > 100 or value < 0)
-    elif value in (-1, -7, -8, -9, 9) and repeated:
+    elif value in _SHORT_CODES and (repeated or _is_lone_negative(value, rest)):
         varied = value < 0 <= low and len(np.unique(rest)) >= 5 and gap > max(span / 4, 2)
         found = gap > _FAR * max(span, 1) or varied
     else:
         varied = len(np.unique(rest)) >= 5 and value.is_integer()
         found = varied and gap > (_FAR if _is_long_code(value) else _FAR_FOR_ANY_NUMBER) * span
     return rest if found else None
+
+
+def _is_lone_negative(value: float, rest: np.ndarray) -> bool:
+    """Whether many other values are all positive, and farther from `value` than they spread."""
+    return len(rest) >= 20 and value < 0 < rest.min() and rest.min() - value > np.ptp(rest)
 
 
 def _is_beside(other: float, code: float) -> bool:

@@ -70,3 +70,9 @@ def test_each_subject_or_each_node_may_have_a_file(write):
     assert (data.node_names, data.times.tolist()) == (["V1", "V2"], [0, 2, 4])
     left, right = write("l.txt", "id,0,5\na,1,2\nb,3,4\n"), write("r.txt", "id,0,5\nb,7,8\na,5,6\n")
     assert curves(y=[left, right], nodes=["l", "r"]).values[0].tolist() == [[1, 2], [5, 6]]
+
+
+@pytest.mark.parametrize("given", [{}, {"y_id": "subject"}, {"times": "time"}])
+def test_a_long_table_of_three_columns_needs_no_settings(write, given):
+    data = curves(y=write("y.csv", "subject,Time,bmd\n02,9.5,1\n01,11,2\n02,10.5,3\n"), **given)
+    assert [part.tolist() for part in data.long] == [["02", "01", "02"], [9.5, 11, 10.5], [1, 2, 3]]

@@ -261,3 +261,51 @@ def test_new_subjects_are_put_in_the_order_of_the_fit(people, brains, read, refu
 def test_maps_of_a_table_are_a_table(brains, read):
     (path,) = read(y="y.csv").layout.write_maps(np.array([[0.5, -1]]), "loadings", ["mode_1"])
     assert path.read_text().split() == ["name,mode_1", "a,0.5", "b,-1.0"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("Proband", "Nummer"), ("code", "code"), ("ID", "nr")]
+)
+def test_shuffled_numbers_under_any_name_are_ids(people, read, ours, theirs):
+    numbers = 100 + 3 * np.arange(N)
+    people[["age", "iq"]].assign(**{ours: numbers}).to_csv("x.csv", index=False)
+    y = pd.DataFrame({"left": people["age"] / 7, "right": people["iq"] / 7, theirs: numbers})
+    y.sample(frac=1, random_state=0).to_csv("y.csv", index=False)
+    study = read(x="x.csv", y="y.csv")
+    assert study.ids == list(map(str, numbers)) and "same numbers" in " ".join(study.notes)
+    np.testing.assert_allclose(study.y, study.x / 7)
+
+
+@pytest.mark.parametrize("code", [99, -1, -9])
+def test_a_short_code_among_fractions_is_refused_but_not_among_counts(read, refused, write, code):
+    values = np.linspace(2.01, 2.93, N)
+    pd.DataFrame({"insula": [code, *values]}).to_csv("y.csv", index=False)
+    refused(f"'insula' holds {code} ", y="y.csv")
+    pd.DataFrame({"count": [code, *values.round()]}).to_csv("y.csv", index=False)
+    assert read(y="y.csv").y[0, 0] == code
+
+
+def test_one_negative_code_in_a_positive_covariate_is_refused(people, refused):
+    people.assign(iq=[-9, *np.linspace(80, 120, N - 1).round()]).to_csv("x.csv", index=False)
+    refused("'iq' holds -9 ", x="x.csv")
+
+
+def test_a_few_remarks_are_no_covariate(people, read):
+    people.assign(notes=["moved", "late", *[None] * (N - 2)]).to_csv("x.csv", index=False)
+    assert list(read(x="x.csv").x) == ["age", "iq", "sex", "site"]
+
+
+def test_the_totals_of_an_aseg_table_are_no_regions(read, write):
+    header = "Measure:volume\tLeft-Caudate\tCSF\tlhCortexVol\tBrainSegVol-to-eTIV\tSurfaceHoles\n"
+    rows = "".join(f"s{k}\t3{k}.5\t1{k}.5\t25{k}.1\t0.7{k}\t{k}\n" for k in range(4))
+    assert read(y=write("aseg.txt", header + rows)).y_names == ["Left-Caudate", "CSF"]
+
+
+@pytest.mark.parametrize("entry", ["maps", "maps/*_gm.npy", "maps/{id}_gm.npy"])
+def test_a_folder_of_files_is_read_in_the_order_of_their_numbers(read, write, entry):
+    write("maps/1_gm.json", "{}")
+    for row in range(12):
+        np.save(f"maps/{row}_gm.npy", [row, 0.5])
+    study = read(x=write("x.csv", "dose\n" + "".join(f"{k}.5\n" for k in range(12))), y=entry)
+    assert study.ids == list(map(str, range(12)))
+    np.testing.assert_array_equal(study.y.sum(1), study.x["dose"])
