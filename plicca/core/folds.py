@@ -1,5 +1,6 @@
 """The one splitter of rows into folds."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,13 @@ def make_splits(
     splitter, or a list of splits. `groups` are codes from `as_labels`.
     """
     if hasattr(cv, "split") and not isinstance(cv, str):
-        cv = list(cv.split(np.zeros((n_rows, 1)), groups=groups))
-    if isinstance(cv, list | tuple):
+        try:
+            cv = list(cv.split(np.zeros((n_rows, 1)), groups=groups))
+        except TypeError:
+            raise InputError(
+                f"cv is a {type(cv).__name__}, which needs labels; pass its list of splits instead."
+            ) from None
+    if isinstance(cv, list | tuple | Iterator):
         return [_checked_split(split, n_rows, groups) for split in cv]
     check_number("cv", cv, minimum=2, integer=True)
     folds = _assign_folds(cv, np.arange(n_rows) if groups is None else groups, rng)
