@@ -19,6 +19,7 @@ _DATE = re.compile(r"\d{1,4}([-/. ])(\d{1,2}|[^\W\d]{3,9})\1\d{1,4}([ T].*)?")
 # A spreadsheet may save a date as a count of days, and a person as 20240131.
 _DATE_NAME = re.compile(r"(^|[ _.])(date|dob)($|[ _.])", re.IGNORECASE)
 _FEW_LEVELS = 10
+_FAMILY = re.compile(r"(family|fam|household)[ _.-]?(id|no|nr)?|fid", re.IGNORECASE)
 
 
 def is_categorical(table: Table, name: str, notes: list[str]) -> bool:
@@ -35,6 +36,18 @@ def is_categorical(table: Table, name: str, notes: list[str]) -> bool:
     return False
 
 
+def family_column(table: Table) -> str | None:
+    """The column that, by its name and its many small classes, tells families apart."""
+    excluded = select(table.settings.x_exclude, table.names, None, None)
+    for name in filter(_FAMILY.fullmatch, table.names):
+        filled = [cell for cell in table.labels(name) if cell]
+        if name not in excluded and max(_FEW_LEVELS, len(filled) / 10) < len({*filled}) < len(
+            filled
+        ):
+            return name
+    return None
+
+
 def no_covariates(whole: Table, table: Table, reserved: Collection[str]) -> dict[str, str]:
     """The columns that X leaves out unless they are asked for, each with what it holds.
 
@@ -44,6 +57,8 @@ def no_covariates(whole: Table, table: Table, reserved: Collection[str]) -> dict
         index_columns(whole), "row numbers"
     )
     found = dict.fromkeys(serial_numbers(whole), "row numbers") | found
+    if family := family_column(table):
+        found[family] = "families"
     declared = select(table.settings.categorical, table.names, None, None)
     empty = np.isnan(table.values).all(axis=0)
     for j, name in enumerate(table.names):

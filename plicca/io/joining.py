@@ -263,7 +263,9 @@ def _by_position(
             continue
         if (twice := _repeats(cells)) and not grouped:
             if roster.named or (is_subject_name(own[0]) and len(rosters) > 1):
-                raise _duplicate(roster, cells, twice[0], own)
+                long = " For a long table of curves, give data.times and data.value."
+                error = _duplicate(roster, cells, twice[0], own)
+                raise InputError(f"{error}{long}") if len(rosters) == 1 else error
             # Rows that share an ID of any kind are not independent.
             subjects = np.where(cells == "", "row " + names, cells)
             continue

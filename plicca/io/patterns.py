@@ -127,7 +127,11 @@ def as_pattern(entry: str) -> str:
     path = Path(entry).expanduser()
     if ID in entry or not path.is_dir():
         return entry.replace("*", ID) if _has_one_star(entry) else entry
-    names = [file.name for file in path.glob("[!.]*") if file.suffix != ".json" and file.is_file()]
+    forms: dict[str, list[str]] = {}
+    for file in path.glob("[!.]*"):
+        if file.suffix != ".json" and file.is_file():
+            forms.setdefault(file.suffix, []).append(file.name)
+    names = max(forms.values(), key=len, default=[])
     # What all names end with, from a separator on, such as _gm.nii.gz.
     common = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
     tail = re.search(r"[._].+", common)

@@ -1,5 +1,6 @@
 """A study's files as aligned arrays."""
 
+import warnings
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from plicca.core.errors import InputError
 from plicca.io.cifti import cortical_vertices
 from plicca.io.columns import find, select, some
-from plicca.io.covariates import frame_of, is_categorical, no_covariates
+from plicca.io.covariates import family_column, frame_of, is_categorical, no_covariates
 from plicca.io.files import Files, without_files
 from plicca.io.layout import Layout
 from plicca.io.meshes import Mesh, read_mesh, within_mask
@@ -93,7 +94,7 @@ def read_study(settings: DataSettings, layout: Layout | None = None) -> Study:
         y,
         files.match.ids.tolist(),
         layout,
-        groups=files.groups(),
+        groups=_groups(files),
         blocks=files.labels("blocks"),
         confounds=_frame(files, confounds),
         y_names=y_names,
@@ -107,6 +108,24 @@ def read_study(settings: DataSettings, layout: Layout | None = None) -> Study:
 
 def _used_tables(files: Files) -> list[Table]:
     return [table.take(rows) for table, rows in zip(files.tables, files.match.rows, strict=False)]
+
+
+def _groups(files: Files) -> np.ndarray | None:
+    """The groups that were asked for or that IDs imply, or else, with default columns, families."""
+    groups = files.groups()
+    for table in _used_tables(files) if groups is None and files.layout is None else ():
+        if (name := family_column(table)) is None:
+            continue
+        if files.settings.x_columns is None and files.settings.blocks is None:
+            files.match.notes.append(f"Rows with the same {name!r} stay together in every split.")
+            cells = table.labels(name)
+            return np.where(cells == "", "only " + files.match.ids, cells)
+        warnings.warn(
+            f"Column {name!r} seems to name families, but splits may part them, which can flatter "
+            f"the held-out figures; give data.groups={name}.",
+            stacklevel=3,
+        )
+    return groups
 
 
 def _locate(files: Files, names: list[str]) -> dict[str, tuple[Table, str]]:

@@ -76,3 +76,8 @@ def test_each_subject_or_each_node_may_have_a_file(write):
 def test_a_long_table_of_three_columns_needs_no_settings(write, given):
     data = curves(y=write("y.csv", "subject,Time,bmd\n02,9.5,1\n01,11,2\n02,10.5,3\n"), **given)
     assert [part.tolist() for part in data.long] == [["02", "01", "02"], [9.5, 11, 10.5], [1, 2, 3]]
+
+
+def test_a_long_table_with_a_named_id_asks_for_its_other_columns(write, refused):
+    path = write("y.csv", "ID,age,bmd\n02,9.5,1\n01,11,2\n02,10.5,3\n")
+    refused("data.times and data.value", reader=read_curves, y=path, y_id="ID")

@@ -304,8 +304,22 @@ def test_the_totals_of_an_aseg_table_are_no_regions(read, write):
 @pytest.mark.parametrize("entry", ["maps", "maps/*_gm.npy", "maps/{id}_gm.npy"])
 def test_a_folder_of_files_is_read_in_the_order_of_their_numbers(read, write, entry):
     write("maps/1_gm.json", "{}")
+    write("maps/README.txt", "Grey matter")
     for row in range(12):
         np.save(f"maps/{row}_gm.npy", [row, 0.5])
     study = read(x=write("x.csv", "dose\n" + "".join(f"{k}.5\n" for k in range(12))), y=entry)
     assert study.ids == list(map(str, range(12)))
     np.testing.assert_array_equal(study.y.sum(1), study.x["dose"])
+
+
+def test_evident_families_stay_together_unasked(people, read):
+    families = [*(f"f{row // 2}" for row in range(N - 2)), None, None]
+    people.assign(Family_ID=families).to_csv("x.csv", index=False)
+    study = read(x="x.csv")
+    assert "Family_ID" not in study.x and len(study.ids) == N
+    assert study.groups[0] == study.groups[1] and len(set(study.groups)) == N // 2 + 1
+    assert read(x="x.csv", x_exclude="Family_ID").groups is None
+    with pytest.warns(UserWarning, match="data.groups=Family_ID"):
+        assert read(x="x.csv", x_columns="age").groups is None
+    people.assign(family=np.resize(["rose", "pea"], N)).to_csv("x.csv", index=False)
+    assert read(x="x.csv").groups is None
