@@ -58,7 +58,7 @@ def main(arguments: list[str]) -> None:
     for note in [*data.notes, *(f"Dropped {name}: {reason}" for name, reason in data.dropped)]:
         print(note, file=sys.stderr)
     write_table(table, out)
-    say(f"Wrote {out} for {len(data.ids)} subjects")
+    say(f"Wrote {out} for {len(data.ids)} subject{'s' * (len(data.ids) != 1)}")
 
 
 def _scores(model: Any, study: Any) -> pd.DataFrame:

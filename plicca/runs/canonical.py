@@ -27,6 +27,13 @@ _COST_OF_A_FIRST_STAGE = 10
 def prepare(settings: Settings) -> tuple[Study, Any]:
     """The study and the unfitted model."""
     study = paired_study(settings)
+    shape = study.y.shape[1:]
+    if settings["model"].get("manifold") == "spd" and (len(shape) < 2 or shape[-1] != shape[-2]):
+        raise InputError(
+            f"model=riemannian_cca takes square matrices, but a subject's Y has shape {shape}; "
+            "give connectivity.enabled=true for time series, model.manifold=euclidean for "
+            "curves, or data.shape for matrices saved as rows."
+        )
     return study, build_model(settings, study)
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -37,7 +38,7 @@ def _run(command: str, arguments: list[str]) -> int:
                 f"{suggestion(command, COMMANDS)}"
             )
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             import_module(f"plicca.runs.{command}").main(arguments)
     except KeyboardInterrupt:
         resume = " The same command resumes the run." if command == "train" else ""
@@ -52,5 +53,7 @@ def _run(command: str, arguments: list[str]) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        print(f"Warning: {message}", file=sys.stderr)

@@ -39,10 +39,10 @@ def work(job: Job, data: CurveData, unfitted: Any) -> dict[str, Any]:
     covariance = pd.DataFrame(model.covariance_, pd.Index(grid, name="time"), grid)
     write_table(covariance, job.path / "maps" / "covariance.csv", index=True)
 
-    given, axes = job.settings["data"], job.settings["axes"]
+    given, axes = data.layout.settings, job.settings["axes"]
     # The columns of a long table name the axes.
-    time = str(axes["time"] or (given["value"] and given["times"]) or "Time")
-    value = str(axes["value"] or given["value"] or "Value")
+    time = str(axes["time"] or (given.value and given.times) or "Time")
+    value = str(axes["value"] or given.value or "Value")
     with picture(job.path / "figures" / "covariance.png", (5.6, 4.5)) as figure:
         plots.plot_covariance(model, time_label=time, ax=figure.subplots())
     with picture(job.path / "figures" / "curves.png", (7, 4.5)) as figure:

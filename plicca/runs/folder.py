@@ -98,6 +98,18 @@ def numbered(path: Path) -> Iterator[Path]:
         yield path.with_stem(f"{path.stem}-{number}")
 
 
+def _read_stage(file: Path) -> dict[str, Any]:
+    import torch
+
+    from plicca.core.modelfile import check_intact, model_tree, read_model
+    from plicca.core.state import unpack
+
+    header, tensors = read_model(file)
+    tree = model_tree(header)
+    check_intact(header, tensors)
+    return unpack(tree, tensors, torch.device("cpu"), {}, lambda name: None)
+
+
 class RunFolder:
     """A folder that this process alone may write, from `claim` until `writing` ends."""
 
@@ -177,16 +189,15 @@ class RunFolder:
 
     def stage(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """The arrays and numbers that `compute` gives, or gave before the run was killed."""
-        import torch
-
-        from plicca.core.modelfile import model_tree, read_model, write_model
-        from plicca.core.state import unpack
+        from plicca.core.modelfile import write_model
 
         file = self.path / STAGE_FOLDER / f"{name}.safetensors"
-        if not file.is_file():
-            write_model(compute(), file)
-        header, tensors = read_model(file)
-        return unpack(model_tree(header), tensors, torch.device("cpu"), {}, lambda name: None)
+        if file.is_file():
+            # A damaged stage is done again.
+            with suppress(ValueError, KeyError):
+                return _read_stage(file)
+        write_model(compute(), file)
+        return _read_stage(file)
 
     def _is_unfinished_self(self) -> bool:
         record = read_record(self.path)

@@ -27,6 +27,11 @@ def prepare(settings: Settings) -> tuple[CurveData, Any]:
             "A graph needs all curves on one grid of times, and those of data.y are too irregular; "
             "round the times, or use model=completion."
         )
+    if isinstance(model, FunctionalGraphicalLasso) and data.values.ndim == 2:
+        raise InputError(
+            "model=functional_glasso takes several curves for each subject, but data.y holds one; "
+            "give a file for each node, data.nodes for a long table, or data.shape=[NODES,TIMES]."
+        )
     if data.labels is not None and len(classes := set(data.labels)) > _MOST_CLASSES:
         raise InputError(
             f"data.labels has {len(classes)} classes, and each would get a graph of its own; "
@@ -50,6 +55,10 @@ def work(job: Job, data: CurveData, unfitted: Any) -> dict[str, Any]:
 
     edges = pd.concat({name: model.edges() for name, model in models.items()}, names=["graph"])
     write_table(edges.reset_index(level="graph"), job.path / "edges.csv")
+    weights = pd.concat({name: _pairs(model) for name, model in models.items()}, names=["graph"])
+    write_table(weights.reset_index(level="graph"), job.path / "weights.csv")
+    subjects = {"id": data.ids, "graph": _EVERYONE if data.labels is None else labels}
+    write_table(pd.DataFrame(subjects), job.path / "scores.csv")
     for name, model in models.items():
         nodes = pd.Index(model.node_names_, name="node")
         ending = "" if name == _EVERYONE else f"_{files[name].stem}"
@@ -84,6 +93,20 @@ def _fitted(job: Job, data: CurveData, unfitted: Any, name: str, rows: Any, file
             raise InputError(f"{where}{error}") from None
 
     return job.fitted(clone(unfitted), fit, file, f"Fitting the graph of {name}")
+
+
+def _pairs(model: Any) -> pd.DataFrame:
+    """A row for each pair of nodes, joined or not."""
+    names = np.array(model.node_names_, dtype=object)
+    pairs = np.triu_indices(len(names), 1)
+    return pd.DataFrame(
+        {
+            "first": names[pairs[0]],
+            "second": names[pairs[1]],
+            "selected": model.adjacency_[pairs],
+            "strength": model.strength_[pairs],
+        }
+    )
 
 
 def _figures(model: Any) -> dict[str, Any]:

@@ -66,6 +66,7 @@ def quick(study, device):
         "data.x=people.csv",
         "data.y=thickness.csv",
         "data.x_columns=[age,iq]",
+        "data.x_exclude=[family]",
         "data.missing=[-9999]",
         "inference.n_permutations=0",
         "inference.n_resamples=0",

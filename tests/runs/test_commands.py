@@ -101,3 +101,11 @@ def test_a_copy_of_a_runs_config_repeats_the_run(train, command):
     Path("mine/experiment/again.yaml").write_bytes(Path("run/config.yaml").read_bytes())
     assert command("train", "--config-dir", "mine", "experiment=again", "out=again").status == 0
     assert Path("again/scores.csv").read_text() == Path("run/scores.csv").read_text()
+
+
+@pytest.mark.filterwarnings("always")
+def test_apply_warns_once_of_a_new_site(train, command, study):
+    assert train("data.confounds=[site]", "out=run").status == 0
+    study[0].assign(site="new").to_csv("later.csv", index=False)
+    done = command("apply", "run", "data.x=later.csv", "data.y=thickness.csv")
+    assert done.status == 0 and done.err.count("fit never saw") == 1

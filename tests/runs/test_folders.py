@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import plicca
@@ -68,6 +69,14 @@ def test_no_finished_stage_is_done_again(train, monkeypatch):
     assert [path.name for path in Path("runs").iterdir()] == ["sparse_cca"]
     for name in ("metrics.json", "weights.csv"):
         assert Path("runs/sparse_cca", name).read_text() == Path("whole", name).read_text()
+
+
+def test_a_damaged_stage_is_done_again(tmp_path):
+    folder, values = RunFolder(tmp_path, {}, ""), np.arange(4.0)
+    folder.stage("test", lambda: {"values": values})
+    file = tmp_path / "stages" / "test.safetensors"
+    file.write_bytes(file.read_bytes()[:-1] + b"\x01")
+    assert np.array_equal(folder.stage("test", lambda: {"values": values})["values"], values)
 
 
 @pytest.mark.parametrize("finished", [True, False])

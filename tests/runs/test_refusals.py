@@ -22,6 +22,7 @@ import plicca
         ("model=sparse", "Did you mean 'sparse_cca'?"),
         ("data.x_columns=[agee]", "Did you mean 'age'?"),
         ("rings", "experiment=rings"),
+        ("model=riemannian_cca", "model.manifold=euclidean"),
         ("data.y=absent.csv", "absent.csv"),
         ("data.y=null", "data.y=FILE"),
         ("data.missing=[]", "data.missing"),
@@ -102,3 +103,8 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "traverse" in done.stdout and "abide_inference" in done.stdout
+
+
+def test_a_graph_of_nodes_asks_for_several_curves(command, study):
+    done = command("train", "model=functional_glasso", "data.y=thickness.csv")
+    assert "data.shape=[NODES,TIMES]" in done.refusal()

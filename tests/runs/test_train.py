@@ -171,6 +171,9 @@ def test_each_class_gets_its_own_graph(command, undrawn, device):
     assert_only_known_outputs("run")
     edges = pd.read_csv("run/edges.csv", index_col="graph")[["first", "second"]]
     assert edges.loc[["ill", "well"]].to_numpy().tolist() == [["Fz", "Cz"], ["Fz", "Pz"]]
+    pairs = pd.read_csv("run/weights.csv", index_col="graph").query("selected")
+    assert pairs[["first", "second"]].equals(edges)
+    assert set(pd.read_csv("run/scores.csv")["graph"]) == {"ill", "well"}
     well = metrics("run")["graphs"][1]
     assert well["graph"] == "well" and plicca.load(Path("run", well["file"])).adjacency_[0, 2]
 
