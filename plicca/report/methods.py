@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from plicca.cca.sparse import SparseCCA
+from plicca.cca.streamed import StreamedSubspace
 from plicca.cca.tables import Columns
 from plicca.core.folds import as_labels
 from plicca.plots.choice import first_stage
@@ -102,6 +103,11 @@ def _reduction(model: Any) -> list[str]:
     elif hasattr(stage, "faces"):
         functions = counted(stage.n_components_, "Laplace–Beltrami eigenfunction")
         done = f"expanded in the first {functions} of the mesh"
+    elif isinstance(stage, StreamedSubspace):
+        done = (
+            f"projected, because of its size, on at most {stage.n_components} approximate "
+            "principal axes, found by subspace iteration over blocks of rows"
+        )
     else:
         done = "encoded by custom networks" if pretrained else f"reduced by {type(stage).__name__}"
     if pretrained or isinstance(getattr(model, "reducer", None), FrozenEstimator):
@@ -144,21 +150,43 @@ def _neural(model: Any) -> list[str]:
     ]
     if model.penalty == math.inf:
         sentences.append("That regression was held at zero, so the fit was unsupervised.")
-    elif model.penalty_ == 0:
-        sentences.append(f"No covariate was penalised (a penalty of 0, {origin(model.penalty)}).")
     else:
-        pruned = ", and pruned" if model.penalty == "auto" else ""
+        sentences += _selection(model)
+    return [*sentences, *_training(model)]
+
+
+def _selection(model: Any) -> list[str]:
+    sentences = [
+        "Covariates were first predicted from Y's principal coordinates by linear and Gaussian "
+        "ridge smoothers, each row's prediction being made without that row."
+    ]
+    if model.penalty == "auto":
         sentences.append(
-            f"Covariates were selected by the group lasso (penalty {model.penalty_:.3g}, "
-            f"{origin(model.penalty)}){pruned}, on predictions from Y by ridge smoothers that had "
-            "not seen the predicted row."
+            f"On those predictions, the group lasso (penalty {model.penalty_:.3g}) selected "
+            "covariates, partial tests pruned them, and the rest were refitted, at a level of "
+            "caution chosen by cross-validation."
         )
+    elif model.penalty == 0:
+        sentences.append("No covariate was penalised (a penalty of 0, fixed in advance).")
+    else:
+        sentences.append(
+            "On those predictions, the group lasso selected covariates (penalty "
+            f"{model.penalty_:.3g}, fixed in advance)."
+        )
+    if model.encoder is None and model.n_components_:
+        sentences.append("The smoothers gave the modes from which training started.")
+    return sentences
+
+
+def _training(model: Any) -> list[str]:
     if model.n_steps_ == 0:
-        return [*sentences, "Training did not gain on held-out rows, so its start was kept."]
-    sentences.append(
-        "The networks were trained by Adam, and their state after "
-        f"{counted(model.n_steps_, 'step')} was kept, as judged on held-out rows."
-    )
+        return ["Training did not gain on held-out rows, so its start was kept."]
+    sentences = [
+        "The networks were trained by Adam and the regression by proximal gradient steps, and "
+        f"their state after {counted(model.n_steps_, 'step')} was kept, as judged on held-out rows."
+    ]
+    if not model.n_components_:
+        return sentences
     if model.regression_weight == model.noise == "auto" and model.regression_weight_ == 1:
         return [*sentences, "Cross-validation left the modes as the smoothers gave them."]
     return [

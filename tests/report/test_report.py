@@ -131,6 +131,14 @@ def test_the_methods_own_up_to_a_stage_that_was_not_refitted(results):
         assert re.search(f"reduced by PCA; this stage was [a-z ]*{said}", text)
 
 
+def test_the_methods_describe_a_streamed_target(results, monkeypatch):
+    monkeypatch.setattr("plicca.cca.study.MOST_VALUES_IN_MEMORY", 10)
+    X, y = results.X.iloc[:, :3], results.y.to_numpy()
+    model = plicca.SparseCCA(1, 2, penalty=0, cv=2).fit(X, y)
+    text = " ".join(methods.describe(CanonicalResults(model, X, y)))
+    assert "approximate principal axes" in text and "StreamedSubspace" not in text
+
+
 def test_an_empty_model_and_what_was_not_computed_are_said_plainly(results, tmp_path, device):
     empty = plicca.SparseCCA(n_latents=2, penalty=9, cv=2, device=device).fit(results.X, results.y)
     text = text_of(write_report(tmp_path / "r.html", CanonicalResults(empty, results.X, results.y)))
@@ -163,6 +171,7 @@ def test_a_loaded_neural_model_stands_beside_the_linear_one(name, tmp_path, devi
     text = text_of(write_report(tmp_path / "r.html", results))
     assert f"{decimal(model.train_correlations_[0])} {decimal(linear.cv_correlations_[0])}" in text
     assert "Training." in text and ("normalizing flow" in text) == (name == "ConditionalFlow")
+    assert "ridge smoothers" in text and "partial tests pruned" in text
 
 
 def test_matrices_over_time(tmp_path, device):
