@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from plicca.core.estimator import Estimator
 from plicca.core.progress import progress
 from plicca.core.random import RandomState
 from plicca.core.settings import check_choice, check_number
+from plicca.graphs.amplitudes import even_amplitudes, shrink
+from plicca.graphs.copies import without_copies
 from plicca.graphs.edges import edge_table
 from plicca.graphs.factors import Factors, from_covariance, from_curves
 from plicca.graphs.gaps import pairwise_error, refine
@@ -96,12 +99,15 @@ class ContinuousGraphicalModel(Estimator):
                 f"curves has shape {tuple(values.shape)}; give (n, times), or (n, h, w) for images."
             )
         require_finite(values, "curves", allow_nan=True)
-        partition = self._partition(tuple(values.shape[1:]), times, len(values), len(values))
+        grid, points = tuple(values.shape[1:]), without_copies(values.flatten(1), stacklevel=2)
+        partition = self._partition(grid, times, len(points), len(points))
         inside = partition.labels.flatten() >= 0
-        points = values.flatten(1).masked_fill(~inside, 0)
-        factors = from_curves(points)
-        if factors.share_seen < 1 and self.gaps == "refine":
-            factors = refine(points, factors)
+        points = points.masked_fill(~inside, 0)
+        factors = self._factors(points)
+        least_ridge = pairwise_error(factors) if self.gaps == "pairwise" else 0.0
+        if uneven := even_amplitudes(factors.rows, least_ridge):
+            points = shrink(points, uneven[0])
+            factors = replace(self._factors(points), kurtosis=uneven[1])
         self._fit(factors, partition, points.nanmean(0).nan_to_num())
         if isinstance(curves, pd.DataFrame):
             self.feature_names_in_ = np.array([str(name) for name in curves], dtype=object)
@@ -146,6 +152,12 @@ class ContinuousGraphicalModel(Estimator):
         check_choice("gaps", self.gaps, ("refine", "pairwise"))
         check_number("balance", self.balance, minimum=1)
 
+    def _factors(self, points: Tensor) -> Factors:
+        factors = from_curves(points)
+        if factors.share_seen < 1 and self.gaps == "refine":
+            return refine(points, factors)
+        return factors
+
     def _partition(
         self, shape: tuple[int, ...], times: Any, n_samples: int | None, n_rows: int
     ) -> Partition:
@@ -165,6 +177,7 @@ class ContinuousGraphicalModel(Estimator):
 
     def _fit(self, factors: Factors, partition: Partition, mean: Tensor) -> None:
         labels, weights = partition.labels.flatten(), partition.weights.flatten()
+        gap_error, factors = pairwise_error(factors), factors.reduced()
         # A sum may have been fixed with or without quadrature weights.
         level = _lost_level(
             factors.rows, mean, [(labels >= 0).to(weights), weights * (labels >= 0)]
@@ -180,7 +193,7 @@ class ContinuousGraphicalModel(Estimator):
                 tuning = operator if factors.rows is factors.estimate else operator_of(factors.rows)
                 ridge = choose_ridge(tuning, factors.n_samples, self.balance)
                 if self.gaps == "pairwise":
-                    ridge = max(ridge, pairwise_error(factors) * partition.n_cells / len(labels))
+                    ridge = max(ridge, gap_error * partition.n_cells / len(labels))
             else:
                 ridge = float(self.ridge)
             advance()

@@ -1,6 +1,6 @@
 """A covariance as a factor F with FᵀF = K, from curves, curves with gaps, or K itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -17,13 +17,27 @@ class Factors:
 
     `rows` (n, points) is the factor on which settings are tuned: the centred curves over √n, with
     their gaps filled. It is `estimate` itself where there are no gaps, or no curves.
-    `share_seen` is the share of their values that were not gaps.
+    `share_seen` is the share of their values that were not gaps, and `kurtosis` the factor by
+    which heavy tails raise the sampling variance.
     """
 
     estimate: Tensor
     rows: Tensor
     n_samples: int | None
     share_seen: float = 1.0
+    kurtosis: float = 1.0
+
+    def reduced(self) -> "Factors":
+        """The same covariances, with tall `rows` replaced by their triangle (points, points)."""
+        n_rows, n_points = self.rows.shape
+        if n_rows <= n_points:
+            return self
+        estimate = rows = torch.linalg.qr(self.rows, mode="r").R
+        if self.estimate is not self.rows:
+            # A refined estimate begins with the rows; a pairwise one is short already.
+            refined = len(self.estimate) >= n_rows
+            estimate = torch.cat([rows, self.estimate[n_rows:]]) if refined else self.estimate
+        return replace(self, estimate=estimate, rows=rows)
 
 
 def from_curves(curves: Tensor) -> Factors:

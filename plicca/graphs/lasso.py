@@ -3,13 +3,11 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
 
 from plicca.core.arrays import as_numpy, as_tensor
 from plicca.core.device import Device
@@ -18,13 +16,14 @@ from plicca.core.estimator import Estimator
 from plicca.core.progress import progress
 from plicca.core.random import RandomState, make_rng
 from plicca.core.settings import check_choice, check_number
-from plicca.graphs.chance import choose_ridge
+from plicca.graphs.copies import without_copies
 from plicca.graphs.edges import edge_table
 from plicca.graphs.factors import Factors, from_covariance, from_curves
 from plicca.graphs.gaps import refine_nodes
 from plicca.graphs.nodes import Nodes, describe_nodes, read_curves, read_sizes, require_room
-from plicca.graphs.operator import BlockOperator, correlation_matrix
-from plicca.graphs.solved import GraphOperators, GraphPath, strengths
+from plicca.graphs.operator import correlation_matrix
+from plicca.graphs.prepared import Prepared, prepare
+from plicca.graphs.solved import GraphOperators, GraphPath, joined, strengths
 from plicca.graphs.stability import select_stable_size
 from plicca.solvers.glasso import GlassoProblem
 from plicca.solvers.glasso_admm import admm, distant_gap
@@ -32,15 +31,6 @@ from plicca.solvers.glasso_descent import Solution
 from plicca.solvers.glasso_path import follow_path, solve_for_edges
 
 _FEWEST_TO_TUNE = 8
-
-
-@dataclass
-class _Prepared:
-    nodes: Nodes
-    operator: BlockOperator
-    tuning: BlockOperator
-    ridge: float
-    whitened: Tensor
 
 
 class FunctionalGraphicalLasso(Estimator):
@@ -69,6 +59,7 @@ class FunctionalGraphicalLasso(Estimator):
     adjacency_ : (nodes, nodes) bool, with a false diagonal.
     edge_probabilities_ : (nodes, nodes) the share of subsamples with each edge, where stability
         selection ran, else None.
+    capped_ : whether `max_mean_degree`, and not the data, set the number of edges.
     penalty_, ridge_ : the settings used. Given back, they reproduce the fit.
     gap_, n_iter_ : a bound on the objective's excess, and the steps of the last solve.
     correlation_, precision_ : R and Q (points, points), node after node; built on each access.
@@ -171,8 +162,9 @@ class FunctionalGraphicalLasso(Estimator):
             penalties = as_tensor(penalties, "penalties", self._device).flatten().tolist()
             for penalty in penalties or [None]:
                 check_number("penalties", penalty)
-        prepared = self._prepare(*self._read(curves, times, gram, node_names, False))
-        sizes, steps = prepared.nodes.sizes, []
+        factors, nodes = self._read(curves, times, gram, node_names, False)
+        prepared = prepare(factors, nodes, self.ridge, self.balance)
+        sizes, steps = nodes.sizes, []
         total = penalties if np.ndim(penalties) == 0 else len(penalties)
         problem = self._problem(prepared)
         with progress("Following the path", total, self.verbose) as advance:
@@ -181,9 +173,8 @@ class FunctionalGraphicalLasso(Estimator):
                 steps.append((solution.penalty, as_numpy(strengths(solution, sizes)), solution.gap))
                 advance()
         used, norms, gaps = (np.array(column) for column in zip(*steps, strict=True))
-        names = prepared.nodes.names
         return GraphPath(
-            used, norms, _joined(norms), gaps, as_numpy(entries), prepared.ridge, names
+            used, norms, joined(norms), gaps, as_numpy(entries), prepared.ridge, nodes.names
         )
 
     def edges(self) -> pd.DataFrame:
@@ -224,6 +215,7 @@ class FunctionalGraphicalLasso(Estimator):
             raise InputError("The keys of curves already name the nodes; leave out node_names.")
         values, sizes, keys = read_curves(curves, self._device)
         nodes = describe_nodes(sizes, keys or names, times, gram, self._device)
+        values = without_copies(values, stacklevel=3)
         fewest = _FEWEST_TO_TUNE if subsampled or self.ridge == "auto" else 2
         if len(values) < fewest:
             raise InputError(
@@ -235,19 +227,7 @@ class FunctionalGraphicalLasso(Estimator):
             return refine_nodes(values, sizes, nodes.names), nodes
         return from_curves(values), nodes
 
-    def _prepare(self, factors: Factors, nodes: Nodes) -> _Prepared:
-        tuning = operator = BlockOperator.of(nodes.blocks(factors.estimate))
-        if factors.rows is not factors.estimate:
-            require_room(nodes.sizes, len(factors.estimate), self._device)
-            tuning = BlockOperator.of(nodes.blocks(factors.rows))
-        if self.ridge == "auto" and factors.n_samples is not None:
-            ridge = choose_ridge(tuning, factors.n_samples, self.balance)
-        else:
-            ridge = float(self.ridge)
-        whitened = operator.whitened(operator.ridges(ridge, self.balance))
-        return _Prepared(nodes, operator, tuning, ridge, whitened)
-
-    def _problem(self, prepared: _Prepared) -> GlassoProblem:
+    def _problem(self, prepared: Prepared) -> GlassoProblem:
         return GlassoProblem(correlation_matrix(prepared.whitened), self.tol, self.max_iter)
 
     def _fit(self, factors: Factors, nodes: Nodes) -> Self:
@@ -255,17 +235,11 @@ class FunctionalGraphicalLasso(Estimator):
         if n_edges is not None and n_edges > n_pairs:
             raise InputError(f"n_edges is {n_edges}, but there are only {n_pairs} pairs of nodes.")
         rng = make_rng(self.random_state)
-        prepared = self._prepare(factors, nodes)
+        prepared = prepare(factors, nodes, self.ridge, self.balance)
+        capped = False
         if self._by_stability:
-            most = int(self.max_mean_degree * int(prepared.tuning.live.sum()) / 2)
-            n_edges, probabilities = select_stable_size(
-                prepared.tuning,
-                prepared.ridge,
-                self.balance,
-                most,
-                self.n_subsamples,
-                rng,
-                self.verbose,
+            n_edges, probabilities, capped = select_stable_size(
+                prepared, self.balance, self.max_mean_degree, self.n_subsamples, rng, self.verbose
             )
         with progress("Solving", 1, self.verbose):
             problem = self._problem(prepared)
@@ -277,8 +251,16 @@ class FunctionalGraphicalLasso(Estimator):
                 f"flat; the graph has {solution.n_edges}.",
                 stacklevel=3,
             )
+        if capped:
+            warnings.warn(
+                f"The cap max_mean_degree={self.max_mean_degree:g}, not the data, set the number "
+                f"of edges ({solution.n_edges}): the data support more. Compare groups by which "
+                "edges they have, not by how many, or raise max_mean_degree.",
+                stacklevel=3,
+            )
+        self.capped_ = capped
         self.strength_ = as_numpy(strengths(solution, nodes.sizes))
-        self.adjacency_ = _joined(self.strength_)
+        self.adjacency_ = joined(self.strength_)
         self.edge_probabilities_ = None if probabilities is None else as_numpy(probabilities)
         self.penalty_, self.ridge_ = solution.penalty, prepared.ridge
         self.gap_, self.n_iter_ = solution.gap, solution.n_iter
@@ -311,7 +293,3 @@ class FunctionalGraphicalLasso(Estimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-
-
-def _joined(norms: np.ndarray) -> np.ndarray:
-    return (norms > 0) & ~np.eye(norms.shape[-1], dtype=bool)

@@ -73,7 +73,8 @@ def precision_norms(operator: BlockOperator, ridges: Tensor, factors: Factors) -
     if factors.n_samples is not None:
         # Only the curves' own rows of the factor carry sampling noise.
         sampled = left[: len(factors.rows)]
-        spare = max(factors.n_samples - 1 - float(sampled.square().sum(0) @ used), 1)
+        effective = factors.n_samples / factors.kurtosis
+        spare = max(effective - 1 - float(sampled.square().sum(0) @ used), 1)
         errors = (sampled / (1 + values).sqrt()) @ scaled
         norms.chance = _chance_level(errors.mT @ errors, spare) / factors.share_seen
     return norms

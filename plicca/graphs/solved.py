@@ -81,6 +81,11 @@ class GraphOperators(Saved):
         return square[points][:, points]
 
 
+def joined(norms: np.ndarray) -> np.ndarray:
+    """Where block `norms` (..., p, p) are not zero, off the diagonal."""
+    return (norms > 0) & ~np.eye(norms.shape[-1], dtype=bool)
+
+
 def strengths(solution: Solution, sizes: list[int]) -> Tensor:
     """Frobenius norms (p, p) of the blocks of Q, which is the identity outside the nodes' bases."""
     precision = solution.precision

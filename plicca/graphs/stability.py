@@ -9,6 +9,7 @@ from torch import Tensor
 from plicca.core.progress import progress
 from plicca.graphs.chance import count_supported_edges
 from plicca.graphs.operator import BlockOperator, correlation_matrix
+from plicca.graphs.prepared import Prepared
 from plicca.solvers.glasso import GlassoProblem
 from plicca.solvers.glasso_path import solve_for_edges
 
@@ -22,25 +23,27 @@ _FAINT_SHARE = 0.01
 
 
 def select_stable_size(
-    operator: BlockOperator,
-    ridge: float,
+    prepared: Prepared,
     balance: float,
-    max_edges: int,
+    max_mean_degree: float,
     n_subsamples: int,
     rng: np.random.Generator,
     verbose: bool,
-) -> tuple[int, Tensor]:
+) -> tuple[int, Tensor, bool]:
     """The number of edges, and the share (p, p) of subsamples' graphs of that size with each pair.
 
     Stability alone would accept a few edges among independent nodes, so the size is also at most
-    what the data support against chance.
+    what the data support against chance. The last value is whether `max_mean_degree` set it.
     """
+    operator, ridge = prepared.tuning, prepared.ridge
+    n_live = int(operator.live.sum())
     n_samples, n_nodes, _ = operator.scores.shape
     ridges = operator.ridges(ridge, balance)
-    most = min(count_supported_edges(operator.whitened(ridges)[:, operator.live], rng), max_edges)
+    supported = count_supported_edges(operator.whitened(ridges)[:, operator.live], rng)
+    most = min(supported, int(max_mean_degree * n_live / 2))
     probabilities = operator.scores.new_zeros(n_nodes, n_nodes)
     if most == 0:
-        return 0, probabilities
+        return 0, probabilities, supported > 0
     scores = operator.scores[..., : _visible_rank(operator.kept(ridges))]
     first, second = torch.triu_indices(n_nodes, n_nodes, 1, device=scores.device)
     ranked = []
@@ -50,7 +53,7 @@ def select_stable_size(
             entries = _entry_penalties(scores[rows], ridge, balance, most)[first, second]
             ranked.append(entries.argsort(descending=True, stable=True)[:most])
             advance()
-    orders, n_live = torch.stack(ranked), int(operator.live.sum())
+    orders = torch.stack(ranked)
     allowed = max(_INSTABILITY * math.comb(n_live, 2), n_live)
     for n_edges in range(most, -1, -1):
         counts = torch.bincount(orders[:, :n_edges].flatten(), minlength=len(first))
@@ -58,7 +61,7 @@ def select_stable_size(
         if 2 * (shares * (1 - shares)).sum() <= allowed:
             break
     probabilities[first, second] = probabilities[second, first] = shares
-    return n_edges, probabilities
+    return n_edges, probabilities, n_edges == most < supported
 
 
 def _visible_rank(kept: Tensor) -> int:

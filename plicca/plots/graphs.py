@@ -152,7 +152,8 @@ def _boundaries(model: Any) -> np.ndarray | None:
 
 def _edge_count(model: Any) -> str:
     count = int(model.adjacency_.sum()) // 2
-    return f"{count or 'no'} edge{'' if count == 1 else 's'}"
+    cap = " (set by the cap, not the data)" if getattr(model, "capped_", False) else ""
+    return f"{count or 'no'} edge{'' if count == 1 else 's'}{cap}"
 
 
 def _strength_scale(models: Sequence[Any], colours: Any) -> ScalarMappable:

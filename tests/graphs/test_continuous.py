@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import plicca
 from plicca import ContinuousGraphicalModel, InputError
 from plicca.datasets import make_process
+from plicca.graphs.factors import Factors
 
 
 def band(n_cells):
@@ -86,6 +87,43 @@ def test_independent_cells_give_next_to_no_edges(graph):
     draws = [rng.standard_normal((n, 20, 8)) for n in (30, 100, 400)]
     draws += [draw.cumsum(2) for draw in draws]
     assert sum(len(graph().fit(draw.reshape(-1, 160)).edges()) for draw in draws) <= 2
+
+
+@pytest.mark.parametrize(("n_samples", "tail", "gaps"), [(200, 5, 0), (200, 3, 0.05), (90, 1, 0)])
+def test_heavy_tailed_amplitudes_neither_add_nor_cost_edges(strict_device, n_samples, tail, gaps):
+    rng, model = np.random.default_rng(0), ContinuousGraphicalModel(device=strict_device)
+    noise = rng.standard_normal((n_samples, 103)) * rng.standard_t(tail, (n_samples, 1))
+    holes = np.where(rng.random(noise.shape) < gaps, np.nan, 0)
+    assert model.fit(7 + noise + holes).edges().empty
+    np.testing.assert_array_equal(model.fit(noise.cumsum(1) + holes).adjacency_, band(20))
+
+
+def test_copied_curves_count_once(strict_device):
+    curves, model = markov(50, 103, memory=0), ContinuousGraphicalModel(device=strict_device)
+    expected = model.fit(curves).strength_
+    with pytest.warns(UserWarning, match=r"50 of the 200 rows .*row 50 repeats row 0"):
+        model.fit(np.tile(curves, (4, 1)))
+    np.testing.assert_allclose(model.strength_, expected)
+    assert model.edges().empty and model.n_samples_ == 50
+
+
+@pytest.mark.filterwarnings("error")
+def test_coarse_curves_that_tie_by_chance_all_count(graph):
+    signs = np.random.default_rng(0).choice([1, -1], (500, 6), p=[0.8, 0.2]).cumprod(1)
+    model = graph(6).fit(signs)
+    assert model.n_samples_ == 500
+    np.testing.assert_array_equal(model.adjacency_, band(6))
+
+
+@pytest.mark.parametrize(("share", "gaps"), [(0, "refine"), (0.1, "refine"), (0.1, "pairwise")])
+def test_reducing_a_tall_factor_changes_nothing(graph, monkeypatch, share, gaps):
+    curves = markov(150, 24)
+    curves[np.random.default_rng(0).random(curves.shape) < share] = np.nan
+    reduced = graph(6, gaps=gaps).fit(curves)
+    monkeypatch.setattr(Factors, "reduced", lambda factors: factors)
+    tall = graph(6, gaps=gaps).fit(curves)
+    assert (reduced.ridge_, reduced.chance_) == pytest.approx((tall.ridge_, tall.chance_))
+    np.testing.assert_allclose(reduced.strength_, tall.strength_, atol=1e-8)
 
 
 @given(st.integers(2, 12), st.integers(12, 50))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from matplotlib.figure import Figure
 from scipy.linalg import block_diag, fractional_matrix_power
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +13,7 @@ import plicca
 from plicca import FunctionalGraphicalLasso, InputError
 from plicca.core.grids import quadrature_weights
 from plicca.datasets import make_network
+from plicca.plots.graphs import plot_graphs
 
 CHAIN = np.abs(np.subtract.outer(range(6), range(6))) == 1
 
@@ -107,6 +109,29 @@ def test_uncorrelated_nodes_give_next_to_no_edges_even_with_large_subjects(lasso
         curves = scales * rng.standard_normal((60, 15, 10)).cumsum(2)
         edges += len(lasso().fit(curves).edges())
     assert edges <= 8
+
+
+def test_copied_subjects_count_once(lasso):
+    curves = np.random.default_rng(0).standard_normal((30, 8, 6))
+    curves[0, 0, 0] = np.nan
+    with pytest.warns(UserWarning, match="30 of the 120 rows"):
+        model = lasso().fit(curves.repeat(4, axis=0))
+    assert model.edges().empty and model.n_samples_ == 30
+
+
+@pytest.mark.parametrize(("degree", "n_edges"), [(1, 3), (0, 0)])
+def test_a_cap_that_sets_the_number_of_edges_says_so(lasso, degree, n_edges):
+    with pytest.warns(UserWarning, match=rf"not the data, set the number of edges \({n_edges}\)"):
+        model = lasso(max_mean_degree=degree).fit(chain(400))
+    assert model.capped_ and len(model.edges()) == n_edges
+    assert "set by the cap" in plot_graphs({"a": model}, Figure().subplots(1, 1))[0].get_title()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("settings", [{}, {"max_mean_degree": 1.7}, {"n_edges": 5}])
+def test_a_cap_that_takes_no_edge_away_is_silent(lasso, settings):
+    model = lasso(**settings).fit(chain(400))
+    assert not model.capped_ and len(model.edges()) == 5
 
 
 def test_the_chosen_settings_and_the_seed_reproduce_the_fit(lasso):
