@@ -153,6 +153,8 @@ def intervals(n_studies=100):
         partial(row, "noise, families", 300, noise | families),
         partial(row, "noise, sites", 300, noise | sites),
         partial(row, "0.35", 300, {"correlations": (0.35,)}),
+        partial(row, "0.8 alone, `refit=False`", 300, {"correlations": (0.8,)}, refit=False),
+        partial(row, "0.8 alone", 300, {"correlations": (0.8,)}),
         partial(row, "0.8 and 0.5", 300, two),
         partial(row, "0.8 and 0.5, p = 200", 100, {**two, "p": 200}),
         partial(row, "0.8 and 0.5, families", 300, two | families),

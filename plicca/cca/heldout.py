@@ -22,34 +22,49 @@ _WIDENING, _ROBUST_WIDENING = 1.41, 1.25
 # much wider it may get.
 # These were calibrated on simulations, for coverage where the learning curve is steep.
 _GAIN_SHARE, _MOST_GAIN, _LEAN, _MOST_GROWTH = 0.27, 3.0, (0.65, 1.35), 1.04
+# A mode that is not there overfits most and gains nothing. So the lower end is not raised for a
+# mode less than this many standard errors above 0, and is raised in full from one more.
+_CLEAR = 3.0
 _NORMAL_QUANTILE = 1.96
 _NEARLY_ONE = 1 - 1e-12
 # See `vote`. The step is a little more than one fold's pull on the pooled figure, and fades for
 # modes more than this many standard errors above 0.
 _ECHO, _FAINT = 1.25, 4.0
+# Scores are clipped at so many training standard deviations, for tuning and for the evidence.
+_TUNING_CLIP, _EVIDENCE_CLIP = 5.0, 2.5
+# Clipped scores give a mode a second chance, so they must pass by this many more standard errors.
+_SECOND_CHANCE = 0.5
 
 
 class HeldOut(NamedTuple):
-    """Held-out correlations (k,), 95% intervals (k, 2), and standard errors on Fisher's scale."""
+    """Held-out correlations (k,), 95% intervals (k, 2), and standard errors on Fisher's scale.
+
+    `evidence` (k,) is each mode's distance from 0 in standard errors. A few wild scores cannot
+    hide it, though they do lower the correlation and widen its interval.
+    """
 
     correlations: Tensor
     intervals: Tensor
     errors: Tensor
+    evidence: Tensor
 
     def stands_out(self, errors: float) -> bool:
         """Whether some correlation lies more than this many standard errors above 0."""
-        return bool((_fisher(self.correlations) > errors * self.errors).any())
+        return bool((self.evidence > errors).any())
 
     def intervals_for(self, train_correlations: Tensor) -> Tensor:
         """The intervals (k, 2) for a model fitted on all rows, which does better than the folds'.
 
-        The more it overfits, the more it gains from the extra rows, and the less surely so.
+        The more it overfits, the more it gains from the extra rows, and the less surely so. Only a
+        mode that clearly stands out is taken to gain.
         """
         gap = _fisher(train_correlations) - _fisher(self.correlations)
         gain = (_GAIN_SHARE * gap.clamp_min(0)).minimum(_MOST_GAIN * self.errors)
         lower, upper = (_fisher(self.intervals).T + gain.new_tensor(_LEAN)[:, None] * gain).tanh()
         excess = (upper - lower - _MOST_GROWTH * self.intervals.diff()[:, 0]).clamp_min(0)
         raised = (lower + excess / 3).minimum((lower + self.correlations) / 2)
+        doubt = 1 - (_fisher(self.correlations) / self.errors - _CLEAR).clamp(0, 1)
+        raised = raised - doubt * (raised - self.intervals[:, 0]).clamp_min(0)
         return torch.stack([raised, upper - excess + (raised - lower)], 1)
 
 
@@ -59,9 +74,17 @@ def correlate(x_scores: Tensor, y_scores: Tensor) -> Tensor:
     return pooled_correlations(_products(x, y).sum(-2).unsqueeze(0))
 
 
-def score_sums(scores: Scores) -> Tensor:
+def plain_sums(scores: Scores) -> Tensor:
     """Σxy, Σx² and Σy² of one fold, (..., 3, k): all that pooling folds needs."""
     return _products(*_centred(scores)).sum(-2)
+
+
+def score_sums(scores: Scores) -> Tensor:
+    """`plain_sums` to tune by: wild scores are clipped, so that no one row decides.
+
+    Scores must be in standard deviations of the fold's training rows.
+    """
+    return plain_sums(_clipped(scores, _TUNING_CLIP))
 
 
 def pooled_correlations(sums: Tensor) -> Tensor:
@@ -133,7 +156,12 @@ def held_out_figures(
     """
     if sites is not None:
         scores = [_centre_unseen(*fold, sites) for fold in zip(scores, splits, strict=True)]
-    products = torch.cat([_products(*_centred(pair)) for pair in scores], -2)
+    # The clipped scores ride along as k more modes.
+    both = [
+        torch.cat([torch.stack(pair), torch.stack(_clipped(pair, _EVIDENCE_CLIP))], -1)
+        for pair in scores
+    ]
+    products = torch.cat([_products(*_centred((x, y))) for x, y in both], -2)
     correlations = pooled_correlations(products.sum(-2).unsqueeze(0))
     rows = np.concatenate([test for _, test in splits])
     _, units = np.unique(rows if groups is None else groups[rows], return_inverse=True)
@@ -151,7 +179,12 @@ def held_out_figures(
     reach = _NORMAL_QUANTILE * (_ROBUST_WIDENING * student * robust).clamp_min(_WIDENING * fisher)
     intervals = (bounded.atanh()[:, None] + torch.stack([-reach, reach], -1)).tanh()
     # Two or three groups make the interval very wide, which is no reason to overlook a plain mode.
-    return HeldOut(correlations, intervals, (min(student, 1.15) * robust).clamp_min(fisher))
+    robust, k = min(student, 1.15) * robust, len(correlations) // 2
+    errors = robust[:k].clamp_min(fisher)
+    # On Fisher's scale one stray row makes a strong mode's error huge, so this stays off it.
+    steady = (bounded / (robust * (1 - bounded**2)).clamp_min(fisher))[k:] - _SECOND_CHANCE
+    evidence = (bounded[:k].atanh() / errors).maximum(steady)
+    return HeldOut(correlations[:k], intervals[:k], errors, evidence)
 
 
 def centre_within(scores: Tensor, labels: Tensor) -> Tensor:
@@ -167,6 +200,17 @@ def _fisher(correlations: Tensor) -> Tensor:
 def _centre_unseen(scores: Scores, split: Split, sites: Tensor) -> Scores:
     known, tested = (sites[torch.as_tensor(rows, device=sites.device)] for rows in split)
     x, y = centre_within(torch.stack(scores), torch.where(torch.isin(tested, known), -1, tested))
+    return x, y
+
+
+def _clipped(scores: Scores, reach: float) -> Scores:
+    both = torch.stack(scores)
+    centre: Tensor | float = 0.0
+    if both.shape[-2] >= FEWEST_TO_CENTRE:
+        # The mean of the two middle values, so that a mode's sign does not matter.
+        lower, upper = (sign * (sign * both).median(-2, keepdim=True).values for sign in (1, -1))
+        centre = (lower + upper) / 2
+    x, y = (both - centre).clamp(-reach, reach) + centre
     return x, y
 
 

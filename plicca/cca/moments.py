@@ -22,6 +22,9 @@ _ABSENT = 1e-13
 # Whole Gram matrices pay while they are small, or while rows outnumber columns.
 _SMALL_GRAM = 256
 _GRAM_BLOCK = 128
+# A held-out value is wild beyond this many training standard deviations, if it also has a quarter
+# of the sum of squares due to all rows. Tuning sees it at the second distance.
+_WILD, _TAMED = 6.0, 3.0
 
 
 @dataclass
@@ -66,7 +69,8 @@ class SplitMoments:
     """X in every split, standardised on its training rows: `train` and `test` are designs.
 
     `x` is (n, P) standardised on all rows, or (folds + 1, n, P) prepared for each problem.
-    Held-out rows are centred on their own mean, as for a correlation.
+    Held-out rows are centred on their own mean, as for a correlation. Their moments serve tuning,
+    so wild values are drawn in there. `scores` and `test_latents` keep them as they are.
     """
 
     def __init__(
@@ -101,6 +105,8 @@ class SplitMoments:
             self._form_grams()
         else:
             self._keep_rows()
+        self._wild = max(_WILD, n_rows**0.5 / 2)
+        self._tamed_x = self._tame_x()
 
     def with_latents(self, latents: Tensor, whiten: bool, principal: bool = False) -> LatentMoments:
         """The moments of `latents`, (n, d) or (folds + 1, n, d). Whitening keeps them nested.
@@ -126,7 +132,7 @@ class SplitMoments:
         test_cross = test_cross - _outer(self._own_mean, own_mean) + _outer(self._shift, shift)
         test_covariance = test_covariance - _outer(own_mean, own_mean) + _outer(shift, shift)
         maps, roots = _coordinates(covariance, whiten, principal)
-        return LatentMoments(
+        moments = LatentMoments(
             "cca" if whiten else "pls",
             0.0,
             cross @ maps,
@@ -136,12 +142,46 @@ class SplitMoments:
             (held - mean[:-1, None]) @ maps[:-1],
             roots,
         )
+        self._tame_latents(moments)
+        return moments
 
     def scores(self, fold: int, x_weights: Tensor, y_scores: Tensor) -> Scores:
         """A fold's held-out scores for `x_weights` (P, k), beside its padded `y_scores` (m, k)."""
         raw = x_weights * self.scale[fold, :, None]
         size = self.sizes[fold]
         return self.test_x[fold, :size] @ raw - self.mean[fold] @ raw, y_scores[:size]
+
+    def _tame_x(self) -> Tensor | None:
+        """If held-out X has wild values, draw them in, and give it standardised and centred."""
+        mean, scale = self.mean[:-1], self.scale[:-1]
+        farthest = (self.test_x.amax(1) - mean).maximum(mean - self.test_x.amin(1)) * scale
+        if not bool((farthest > self._wild).any()):
+            return None
+        x = (self.test_x - mean[:, None]).mul_(scale[:, None])
+        x = self._recentred(torch.where(x.abs() > self._wild, _TAMED * x.sign(), x))
+        if isinstance(self.test, GramDesign):
+            self.test = GramDesign((x * self.test_shares[..., None]).mT @ x)
+        else:
+            centre, unit = torch.zeros_like(mean), torch.ones_like(scale)
+            self.test = RowDesign(x.mT.contiguous(), self.test_shares, centre, unit)
+        return x
+
+    def _tame_latents(self, moments: LatentMoments) -> None:
+        """Form the held-out moments again if either view has wild values."""
+        variances = moments.covariance[:-1].diagonal(dim1=1, dim2=2)[:, None]
+        standard = moments.test_latents * torch.where(variances > 0, variances.rsqrt(), 0)
+        farthest, x = standard.abs_().amax(-1, keepdim=True), self._tamed_x
+        wild = farthest > self._wild
+        if x is None:
+            if not bool(wild.any()):
+                return
+            x = self._recentred((self.test_x - self.mean[:-1, None]).mul_(self.scale[:-1, None]))
+        latents = self._recentred(moments.test_latents * torch.where(wild, _TAMED / farthest, 1))
+        weighted = latents * self.test_shares[..., None]
+        moments.test_cross, moments.test_covariance = x.mT @ weighted, latents.mT @ weighted
+
+    def _recentred(self, held: Tensor) -> Tensor:
+        return held - (self.test_shares * self._own_centre)[:, None] @ held
 
     def _held_out(self, values: Tensor) -> Tensor:
         rows = self.test_rows

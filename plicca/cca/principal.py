@@ -12,35 +12,71 @@ _EXACT_SIDE = 800
 _MOST_ITERATIONS = 7
 
 
-def principal_axes(centred: Tensor, rank: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+def principal_axes(
+    centred: Tensor, rank: int, rng: np.random.Generator, gram: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Descending variances (r,) and orthonormal axes (q, r) of `centred` (n, q), with r ≤ `rank`.
 
     Variances have divisor n, and directions whose variance is round-off are dropped. The largest
     score on each axis is positive, so scores do not change when the columns are rotated. The result
     is exact unless n and q are both large and `rank` is small. Then it comes from subspace
-    iteration, and the scores are still uncorrelated, with the variances given.
+    iteration, and the scores are still uncorrelated, with the variances given. `gram` is the
+    result of `row_gram`, if that is at hand.
     """
     n, q = centred.shape
     rank = min(rank, n, q)
-    block = rank + max(rank // 2, 20)
-    if min(n, q) > max(_EXACT_SIDE, 10 * block):
-        basis = _leading_subspace(centred, rank, block, rng)
+    if _iterates(min(n, q), rank):
+        basis = _leading_subspace(centred, rank, _block(rank), rng)
         squares, axes, scores = _exact_axes(centred @ basis, rank)
         axes = basis @ axes
     else:
-        squares, axes, scores = _exact_axes(centred, rank)
-    largest = scores.gather(0, scores.abs().argmax(0, keepdim=True))
-    return squares / n, axes * largest.sign()
+        squares, axes, scores = _exact_axes(centred, rank, gram)
+    return squares / n, axes * _signs(scores)
 
 
-def _exact_axes(centred: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
+def row_gram(centred: Tensor, rank: int) -> Tensor | None:
+    """The rows' inner products (n, n), if `principal_axes` would work from them."""
+    n, q = centred.shape
+    return centred @ centred.T if n < q and not _iterates(n, min(rank, n)) else None
+
+
+def principal_scores(gram: Tensor, rows: Tensor, rank: int) -> Tensor:
+    """All rows' scores (n, r) on the principal axes of `rows`, from their `row_gram` alone."""
+    products = gram[:, rows]
+    products = products - products.mean(1, keepdim=True)
+    products -= products[rows].mean(0)
+    squares, vectors = _leading_eigenpairs(products[rows], rank)
+    return products @ (vectors * _signs(vectors) * squares.rsqrt())
+
+
+def _block(rank: int) -> int:
+    return rank + max(rank // 2, 20)
+
+
+def _iterates(side: int, rank: int) -> bool:
+    return side > max(_EXACT_SIDE, 10 * _block(rank))
+
+
+def _signs(scores: Tensor) -> Tensor:
+    return scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
+
+
+def _leading_eigenpairs(gram: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    squares, vectors = eigh(gram)
+    squares, vectors = squares.flip(0)[:rank], vectors.flip(1)[:, :rank]
+    round_off = 1e-13 if gram.dtype == torch.float64 else 1e-6
+    kept = squares > round_off * squares[:1].clamp_min(0)
+    return squares[kept], vectors[:, kept]
+
+
+def _exact_axes(
+    centred: Tensor, rank: int, gram: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """Sums of squares (r,), axes (q, r), and the scores (n, r) up to a positive scale."""
     wide = centred.shape[0] < centred.shape[1]
-    squares, vectors = eigh(centred @ centred.T if wide else centred.T @ centred)
-    squares, vectors = squares.flip(0)[:rank], vectors.flip(1)[:, :rank]
-    round_off = 1e-13 if centred.dtype == torch.float64 else 1e-6
-    kept = squares > round_off * squares[:1].clamp_min(0)
-    squares, vectors = squares[kept], vectors[:, kept]
+    if gram is None:
+        gram = centred @ centred.T if wide else centred.T @ centred
+    squares, vectors = _leading_eigenpairs(gram, rank)
     if wide:
         axes = (vectors.T @ centred).T
         return squares, axes / axes.norm(dim=0), vectors

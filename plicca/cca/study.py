@@ -23,6 +23,7 @@ from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
 from plicca.cca.twins import with_twins_joined
+from plicca.cca.wild import warn_of_wild_covariates, warn_of_wild_target
 from plicca.core.errors import InputError
 from plicca.core.folds import Split, as_labels, make_splits
 from plicca.core.random import draw_seed
@@ -127,7 +128,7 @@ class Study:
         return Fold(self, slice(None))
 
     def check_variation(self) -> None:
-        """Refuse a study of which the confounds leave nothing."""
+        """Refuse a study of which the confounds leave nothing, and warn of wild values."""
         if self.confounds is not None and not bool(self.whole.x.any()):
             raise InputError(
                 "confounds leave nothing of X, since they explain every column; "
@@ -137,6 +138,8 @@ class Study:
         if not bool(self.whole.y_adjustment.varies.any()):
             cause = "is constant" if self.confounds is None else "is all explained by confounds"
             raise InputError(f"y {cause}, so there is nothing to relate X to; check its columns.")
+        warn_of_wild_covariates(self.x, self.whole.x, self.x_columns)
+        warn_of_wild_target(self.y, self.y_names)
 
     def _require_sites(self, setting: str) -> Tensor:
         if self.sites is None:
@@ -148,6 +151,9 @@ class Study:
 
     def _halves(self, train: np.ndarray, test: np.ndarray) -> list[Split]:
         groups = None if self.groups is None else self.groups[test]
+        # A lone held-out group, such as a site, is halved by rows. It stays out of training.
+        if groups is not None and len(test) > 1 and (groups == groups[0]).all():
+            groups = None
         return [(train, test[half]) for _, half in make_splits(2, len(test), groups, self.rng)]
 
     def _site_splits(self) -> list[Split]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from plicca.cca.base import CanonicalModel
 from plicca.cca.confounds import ConfoundBasis
-from plicca.cca.heldout import pooled_correlations, score_sums
+from plicca.cca.heldout import plain_sums, pooled_correlations
 from plicca.cca.study import Study
 from plicca.cca.tables import align_rows
 from plicca.core.arrays import as_numpy, as_tensor
@@ -114,7 +114,7 @@ def permutation_test(
                 x_scores, y_scores = remove(latest.scores[:, rows, : mode + 1], nuisance)
                 p_value = last_mode_p_value(x_scores, y_scores, nuisance, moves, rng)
                 weight = (freedom * latest.n_training) ** 0.5
-                sums = score_sums((x_scores[:, mode:], y_scores[:, mode:]))
+                sums = plain_sums((x_scores[:, mode:], y_scores[:, mode:]))
                 evidence[mode].append(_Evidence(p_value, weight, sums))
             advance()
     correlations, p_values = np.array([_conclude(pieces) for pieces in evidence]).T

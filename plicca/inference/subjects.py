@@ -17,6 +17,7 @@ from torch import Tensor
 from plicca.cca.base import CanonicalModel
 from plicca.cca.study import Study
 from plicca.cca.tables import align_rows
+from plicca.cca.wild import WILD_PHRASE
 from plicca.core.arrays import as_numpy, as_tensor
 from plicca.core.errors import InputError
 
@@ -73,9 +74,12 @@ class Subjects:
     def fit(self, model: CanonicalModel, seed: int) -> CanonicalModel:
         """A copy of `model`, tuned and fitted on these rows alone."""
         try:
-            return refit_copy(model, seed).fit(
-                self.X, self.y, groups=self.groups, confounds=self.confounds, times=self.times
-            )
+            with warnings.catch_warnings():
+                # `read` has named wild values by the user's own row numbers.
+                warnings.filterwarnings("ignore", f".* {WILD_PHRASE}")
+                return refit_copy(model, seed).fit(
+                    self.X, self.y, groups=self.groups, confounds=self.confounds, times=self.times
+                )
         except InputError as error:
             raise InputError(f"A refit on {len(self)} of the rows failed: {error}") from None
 

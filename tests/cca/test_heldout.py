@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from plicca.cca.heldout import held_out_figures, tuned_figures
+from plicca.cca.heldout import held_out_figures, pooled_correlations, score_sums, tuned_figures
 from plicca.cca.posthoc import post_hoc_cca
 from plicca.cca.selection import select_covariates
 from plicca.core.folds import make_splits
@@ -49,6 +49,34 @@ def test_intervals_lean_upward_for_a_model_that_overfits():
     assert_allclose(figures.intervals_for(figures.correlations), figures.intervals)
     leaning = figures.intervals_for(torch.ones(1))
     assert (leaning > figures.intervals).all() and leaning[0, 0] < figures.correlations
+
+
+def test_intervals_of_modes_that_are_not_there_cover_zero_however_they_overfit():
+    rng = np.random.default_rng(0)
+    splits, (x, y) = make_splits(5, 200, None, rng), rng.normal(size=(2, 200, 300))
+    figures = held_out_figures(by_fold(x, y, splits), splits)
+    lower, upper = figures.intervals_for(torch.full((300,), 0.8)).T
+    faint = figures.correlations.atanh() < 3 * figures.errors
+    assert (lower <= figures.intervals[:, 0] + 1e-12)[faint].all()
+    assert float(((lower < 0) & (upper > 0)).double().mean()) > 0.95
+
+
+def test_a_wild_score_lowers_the_figure_but_hides_nothing_from_tuning_or_the_evidence():
+    rng = np.random.default_rng(0)
+    splits, (x, y) = make_splits(5, 100, None, rng), rng.normal(size=(2, 100, 1))
+    y = 0.95 * x + 0.3 * y
+    x[3] = 999
+    scores = by_fold(x, y, splits)
+    figures = held_out_figures(scores, splits)
+    assert abs(figures.correlations) < 0.3 and figures.stands_out(5)
+    assert pooled_correlations(torch.stack([score_sums(pair) for pair in scores])) > 0.7
+
+
+def test_clipping_lends_noise_no_evidence():
+    rng = np.random.default_rng(0)
+    splits, (x, y) = make_splits(5, 100, None, rng), rng.standard_t(3, size=(2, 100, 2000)) / 1.7
+    evidence = held_out_figures(by_fold(x, y, splits), splits).evidence
+    assert float((evidence > 1.96).double().mean()) < 0.035
 
 
 def test_a_fold_without_the_mode_counts_as_uncorrelated():

@@ -221,3 +221,12 @@ def test_mice_with_more_genes_than_rows(real_data):
     genes, lipids = (pd.read_csv(real_data("nutrimouse") / f"{n}.csv") for n in ("gene", "lipid"))
     model = SparseCCA(random_state=0).fit(genes, lipids)
     assert 0.6 < model.cv_correlations_[0] < 0.99 and 0 < model.selected_.sum() < 80
+
+
+def test_one_group_can_be_held_out_alone(study):
+    X, Y = study
+    sites = np.arange(len(X)) // 50
+    cv = [(np.flatnonzero(sites < 3), np.flatnonzero(sites == 3))]
+    model = SparseCCA(1, cv=cv, random_state=0).fit(X, Y, groups=sites)
+    lower, upper = model.cv_intervals_[0]
+    assert 0.4 < lower < model.cv_correlations_[0] < upper
