@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import math
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,13 +20,13 @@ from plicca.core.errors import InputError
 from plicca.core.files import PathLike
 from plicca.core.folds import Split
 from plicca.core.progress import progress
-from plicca.core.random import RandomState, make_rng, normal
+from plicca.core.random import RandomState, make_rng
 from plicca.core.settings import check_number
 from plicca.core.spectral import identity
-from plicca.core.state import Saved
 from plicca.neural.caution import Choice, choose_modes
 from plicca.neural.coders import Autoencoder, Bijection
 from plicca.neural.plan import Plan, Setting
+from plicca.neural.prior import Prior
 from plicca.neural.views import View, view_of
 
 if TYPE_CHECKING:
@@ -38,15 +37,6 @@ _STEPS_PER_CHECK = 25
 _MOST_CHECKS = 16
 # Networks that start from nothing take this many times longer.
 _FROM_SCRATCH = 4
-
-
-@dataclass
-class Prior(Saved):
-    """Z given X is N(`mean` + XB, `root` `root`ᵀ), and features stray by `noise` from it."""
-
-    mean: Tensor
-    root: Tensor
-    noise: float
 
 
 class NeuralModel(CanonicalModel):
@@ -102,8 +92,7 @@ class NeuralModel(CanonicalModel):
         """
         x, read = self._covariates(X, confounds)
         rng = make_rng(self.random_state if random_state is None else random_state)
-        means = self._prior_.mean + x @ self._maps_.regression
-        latents = means + normal(rng, means.shape, means) @ self._prior_.root.mT
+        latents = self._prior_.draw(x @ self._maps_.regression, rng)
         return like(self._restore(latents - self._maps_.mean, read), X)
 
     def score_samples(self, X: Any, y: Any, confounds: Any = None) -> Any:
@@ -113,10 +102,8 @@ class NeuralModel(CanonicalModel):
         """
         x, features, _ = self._views(X, y, confounds)
         prior, latents = self._prior_, self._to_latents(features)
-        residuals = latents - prior.mean - x @ self._maps_.regression
-        white = torch.linalg.solve_triangular(prior.root.mT, residuals, upper=True, left=False)
-        density = -white.square().sum(1) / 2 - prior.root.diagonal().log().sum()
-        density += self._coder_.log_determinant(features)
+        residuals = latents - x @ self._maps_.regression
+        density = prior.log_density(residuals) + self._coder_.log_determinant(features)
         if (n_left := features.shape[1] - latents.shape[1]) > 0:
             left = (features - self._from_latents(latents)).square().sum(1)
             density -= left / (2 * prior.noise**2) + n_left * math.log(prior.noise)
@@ -224,7 +211,7 @@ class NeuralModel(CanonicalModel):
             batch_size=min(_BATCH_SIZE, *(len(train) for train, _ in splits)),
             steps_per_check=steps,
             most_checks=most_checks,
-            patience=3 if from_scratch else 2,
+            from_scratch=from_scratch,
             row_size=row_size,
             seed=study.seed,
         )
@@ -248,7 +235,9 @@ class NeuralModel(CanonicalModel):
         residuals = outcome.latents[-1].double() @ self._separation_ - x @ weights
         n_left = max(study.whole.features.shape[1] - n_latents, 1)
         noise = max(job.held_out_error(module) / n_left, 1e-10 * job.views[-1].scale ** 2) ** 0.5
-        self._prior_ = Prior(residuals.mean(0), _covariance_root(residuals), noise)
+        folds = zip(outcome.latents, module.data.test_rows, strict=False)
+        unseen = torch.cat([latents[rows, n_found:] for latents, rows in folds]).double()
+        self._prior_ = Prior.fit(residuals, unseen, noise)
 
         scores = [
             (x_scores[0], y_scores[0])
@@ -322,12 +311,3 @@ def _separation(latents: Tensor, n_found: int) -> Tensor:
         inverse = torch.linalg.pinv(first.mT @ first, hermitian=True)
         separation[:n_found, n_found:] = -inverse @ first.mT @ rest
     return separation
-
-
-def _covariance_root(residuals: Tensor) -> Tensor:
-    """A Cholesky factor of the covariance, shrunk to its diagonal the more, the fewer the rows."""
-    centred = residuals - residuals.mean(0)
-    covariance = centred.mT @ centred / len(centred)
-    shrinkage = centred.shape[1] / sum(centred.shape)
-    diagonal = torch.diag(covariance.diagonal() + 1e-6)
-    return torch.linalg.cholesky(covariance.lerp(diagonal, shrinkage))

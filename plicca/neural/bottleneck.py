@@ -18,6 +18,8 @@ from plicca.neural.views import View
 MOST_LATENTS = 4
 _MOST_ROWS = 400
 _NEIGHBOURS = 12
+# Enough that a chance gap in the sample does not cut Isomap's graph.
+_GRAPH_NEIGHBOURS = 20
 _STEPS = 60
 # The price of moving the modes, against the logarithm of the error in Y.
 _STIFFNESS = 30
@@ -75,10 +77,10 @@ def unrolled(view: View, n_latents: int, rng: np.random.Generator) -> RadialMap 
     """A map to Isomap's coordinates (Tenenbaum et al. 2000), if Y lies on so few dimensions."""
     coordinates = view.coordinates[view.train][_some_rows(view, rng)]
     leading = _leading(coordinates, n_latents)
-    if len(leading) <= 2 * _NEIGHBOURS:
+    if len(leading) <= 3 * _GRAPH_NEIGHBOURS:
         return None
     distances = torch.cdist(leading, leading)
-    near = distances <= distances.kthvalue(_NEIGHBOURS + 1, keepdim=True).values
+    near = distances <= distances.kthvalue(_GRAPH_NEIGHBOURS + 1, keepdim=True).values
     # Long jumps are dear but possible, so that separate clusters still get a distance.
     paths = torch.where(near | near.mT, distances, 10 * distances).float()
     for via in range(len(paths)):
@@ -92,7 +94,9 @@ def unrolled(view: View, n_latents: int, rng: np.random.Generator) -> RadialMap 
         return None
     centre = leading.mean(0)
     embedding = embedding * embedding.gather(0, embedding.abs().argmax(0, keepdim=True)).sign()
-    encoder, _ = Smoothers(leading - centre, None, rng).fit(embedding / embedding.std(0))
+    encoder, _ = Smoothers(leading - centre, None, rng, precise=True).fit(
+        embedding / embedding.std(0)
+    )
     return encoder.shifted(centre, centre.new_zeros(n_latents)).on_leading(coordinates.shape[1])
 
 

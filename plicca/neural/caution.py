@@ -108,9 +108,9 @@ def _held_out(view: View, modes: SparseModes, n_modes: int) -> Scores:
 def _best_level(correlations: Tensor, sizes: Tensor, n_rows: int) -> int:
     """The level for held-out `correlations` (levels, k): the most cautious, short of evidence."""
     standard_error = (1 - correlations.square()).norm(dim=1) / n_rows**0.5
-    return int(
-        (correlations.sum(1) - _COST_OF_COLUMNS * sizes.log1p() * standard_error.min()).argmax()
-    )
+    costs = _COST_OF_COLUMNS * sizes.log1p() * standard_error.min()
+    # Modes within chance of zero have no say, lest columns be added to chase them.
+    return int((correlations.clamp_min(2 / n_rows**0.5).sum(1) - costs).argmax())
 
 
 def no_modes(view: View, penalty: float) -> SparseModes:

@@ -35,7 +35,8 @@ class ConditionalFlow(NeuralModel):
 
     Parameters
     ----------
-    n_latents : d, or "auto" to keep all that a reducer gives, or up to 256 principal components.
+    n_latents : d, or "auto" to keep all that a reducer gives, or up to 256 principal components,
+        and at most half as many as there are rows.
     beta : the weight of the log-determinant.
     reducer : "pca", "vae" (an unsupervised one), or an estimator with `transform` and
         `inverse_transform`. None is "vae" if `n_latents` is a number, and otherwise "pca".
@@ -89,7 +90,9 @@ class ConditionalFlow(NeuralModel):
         rank = self.n_latents
         if isinstance(rank, str):
             reduced = study.reducer is not None
-            rank = study.whole.features.shape[1] if reduced else _MOST_AUTOMATIC_LATENTS
+            # Components past half the rows have a variance that says little about new rows.
+            most = min(_MOST_AUTOMATIC_LATENTS, max(study.n_rows // 2, self.n_components))
+            rank = study.whole.features.shape[1] if reduced else most
         views = self._views_of(study, splits, rank)
         errors = [
             (view.energy - view.coordinates.square().sum(1))[view.test] * view.scale**2

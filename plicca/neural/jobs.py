@@ -19,7 +19,7 @@ from plicca.neural.networks import Copies
 from plicca.neural.objectives import FlowModule, VAEModule
 from plicca.neural.own import released
 from plicca.neural.plan import Plan
-from plicca.neural.radial import RadialMap
+from plicca.neural.radial import RadialMap, RadialUnits
 from plicca.neural.smoothers import Smoothers
 from plicca.neural.starts import Start
 from plicca.neural.views import NETWORK_COORDINATES, Principal, View
@@ -141,10 +141,12 @@ class VAEJob:
         missed = local.principal.encode(features - local.decode(latents))[:, : self.n_coordinates]
         centre, offset = latents.mean(0), missed.mean(0)
         rng = np.random.default_rng(seed)
-        polish, left_out = Smoothers(latents - centre, whole.groups, rng).fit(missed - offset)
-        polish, anchors = polish.shifted(centre, offset), None
+        anchors = None
         if 1 < latents.shape[1] <= MOST_LATENTS:
-            anchors = Anchors.fit(latents, polish.units[0].centres, rng)
+            anchors = Anchors.fit(latents, RadialUnits.among(latents, None, rng).centres, rng)
+        smoothers = Smoothers(latents - centre, whole.groups, rng, precise=anchors is not None)
+        polish, left_out = smoothers.fit(missed - offset)
+        polish = polish.shifted(centre, offset)
         link = self._link(coder, latents, left_out + offset)
         return replace(coder, polish=polish, link=link, anchors=anchors)
 

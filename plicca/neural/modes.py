@@ -112,7 +112,7 @@ class ModeSearch:
     def _seed(self, risk: float) -> SparseModes:
         """First modes, among the columns that Y predicts one by one."""
         passed = self.evidence > (stats.norm.isf(risk) if risk < 1 else -np.inf)
-        passed &= self.varies[self.screened]
+        passed &= self.varies[self.screened] & self.smoothers.inputs.any()
         key = passed.cpu().numpy().tobytes()
         if key not in self._fitted:
             x = self.x[:, self.screened[passed]]

@@ -179,12 +179,17 @@ class ConditionalModule(LightningModule):
         self._total_loss += losses.detach()[-self.n_settings :]
 
     def is_done(self) -> bool:
-        """Whether training has used its steps or its patience."""
+        """Whether training has used its steps or its patience, or began by doing harm."""
         last = int(self.n_checks) - 1
-        return (
-            last >= self.plan.most_checks
-            or last - int(self.choices[:, 0].max()) >= self.plan.patience
-        )
+        if last == 1 and not self.plan.from_scratch:
+            merits = self.history[:2, :, 1] - self._worth(self.history[:2, :, 2])
+            if merits[1].max() < merits[0].max():
+                return True
+        patience = 3 if self.plan.from_scratch else 2
+        return last >= self.plan.most_checks or last - int(self.choices[:, 0].max()) >= patience
+
+    def _worth(self, errors: Tensor) -> Tensor:
+        return WORTH_OF_ERROR * self.n_modes * errors.log()
 
     def noise(self, *shape: int) -> Tensor:
         """Standard normal draws, which all members share."""
@@ -216,7 +221,7 @@ class ConditionalModule(LightningModule):
             (self.voters.to(sums) @ sums.view(n_folds, -1)).view(1, -1, *sums.shape[1:])
         )
         correlations = correlations.float()
-        merits = correlations.sum(-1) - WORTH_OF_ERROR * self.n_modes * errors.log()
+        merits = correlations.sum(-1) - self._worth(errors)
         if check and self.plan.started:
             standard_error = ((1 - correlations.square()) * (correlations != 0)).sum(
                 -1

@@ -19,7 +19,8 @@ class Setting(NamedTuple):
 class Plan:
     """`voters` lists for each fold the folds that may judge it.
 
-    `started` says whether the networks add to a closed-form start, and `row_size` is about how
+    `started` says whether the encoder adds to a closed-form start, `from_scratch` whether some
+    network has none, and `row_size` is about how
     many values one member computes for one row.
     """
 
@@ -31,6 +32,6 @@ class Plan:
     batch_size: int
     steps_per_check: int
     most_checks: int
-    patience: int
+    from_scratch: bool
     row_size: int
     seed: int

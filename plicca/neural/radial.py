@@ -35,7 +35,7 @@ class RadialUnits(Saved):
         seeds = torch.from_numpy(rng.permutation(len(points))[:n_centres]).to(points.device)
         size = min(_SUBJECTS_PER_CENTRE, len(points))
         distances, nearest = torch.cdist(points[seeds], points).topk(size, largest=False)
-        spread = float(points.square().sum(-1).mean())
+        spread = max(float(points.square().sum(-1).mean()), 1e-30)
         # Fewer centres than rows must lie further apart; repeated rows must not make a width zero.
         spacing = float(distances[:, -1].median()) ** 2 * max(1, len(points) / n_centres / size)
         ratio = spread / _WIDEST / min(max(spacing, 1e-3 * spread), spread)

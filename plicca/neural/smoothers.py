@@ -15,6 +15,8 @@ from plicca.core.spectral import eigh, identity
 from plicca.neural.radial import RadialMap, RadialUnits
 
 _RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
+# With less, radial units that follow noise can spike between the training rows.
+_LEAST_RADIAL_RIDGE = 9e-5
 _RANKS = (2, 3, 4, 6, 8, 12, 20, 32, 64)
 _ENSEMBLE_SIZE = 6
 # Larger groups are left out in parts, which bounds memory and affects tuning alone.
@@ -26,7 +28,12 @@ class _Basis:
     """Orthonormal scores of one set of features, with the filters that shrink them."""
 
     def __init__(
-        self, features: Tensor, to_prior: Tensor | None, blocks: list[Tensor], truncate: bool
+        self,
+        features: Tensor,
+        to_prior: Tensor | None,
+        blocks: list[Tensor],
+        ridges: np.ndarray,
+        ranks: Sequence[int] = (),
     ) -> None:
         """`to_prior` maps the features to those whose weights the ridge penalises evenly."""
         self.mean = features.mean(0)
@@ -40,16 +47,15 @@ class _Basis:
         if to_prior is not None:
             self.to_weights = to_prior @ self.to_weights
 
-        filters = values / (values + values[0] * values.new_tensor(_RIDGES)[:, None])
+        filters = values / (values + values[0] * values.new_tensor(ridges)[:, None])
         # Ridges too small to matter repeat each other; those that interpolate predict nothing.
         freedom = filters.sum(1)
         useful = (freedom < 0.9 * (len(features) - 1)) & (freedom > freedom.roll(-1) + 0.1)
         useful[-1] = True
         filters = filters[useful]
-        if truncate:
-            ranks = values.new_tensor([r for r in _RANKS if r < min(rank, len(features) / 2)])
-            order = torch.arange(rank, device=values.device)
-            filters = torch.cat([filters, (order < ranks[:, None]).to(values)])
+        cuts = values.new_tensor([cut for cut in ranks if cut < min(rank, len(features) / 2)])
+        truncations = torch.arange(rank, device=values.device) < cuts[:, None]
+        filters = torch.cat([filters, truncations.to(values)])
         self.filters = filters
         self.blocks = blocks
         self.inflations = [self._inflation(rows) for rows in blocks]
@@ -85,7 +91,9 @@ class Smoothers:
 
     Each of `metrics`, a matrix or None for the inputs as they are, gives linear units and, if
     `radial`, radial ones. More of those look at the `leading` few inputs alone, where a curved
-    relation is not drowned by the rest. Rows with the same label in `groups` are left out together.
+    relation is not drowned by the rest.
+    `precise` allows lighter ridges, for targets with little noise. Rows with the same label in
+    `groups` are left out together.
     """
 
     def __init__(
@@ -97,23 +105,25 @@ class Smoothers:
         metrics: Sequence[Tensor | None] = (None,),
         leading: Sequence[int] = (),
         radial: bool = True,
+        precise: bool = False,
     ) -> None:
         self.inputs = inputs
         self.blocks = _blocks(groups, len(inputs), inputs.device)
-        self.linear = [_Basis(inputs, metric, self.blocks, truncate=True) for metric in metrics]
+        self.linear = [_Basis(inputs, metric, self.blocks, _RIDGES, _RANKS) for metric in metrics]
         unit = identity(inputs.shape[1], inputs)
         metrics = [*metrics, *(unit[:, :rank] for rank in leading)]
         self.units = [RadialUnits.among(inputs, metric, rng) for metric in metrics if radial]
-        self.radial = [self._radial_bases(units) for units in self.units]
+        ridges = _RIDGES if precise else _RIDGES[_RIDGES > _LEAST_RADIAL_RIDGE]
+        self.radial = [self._radial_bases(units, ridges) for units in self.units]
         self.bases = self.linear + [basis for widths in self.radial for basis in widths]
 
-    def _radial_bases(self, units: RadialUnits) -> list[_Basis]:
+    def _radial_bases(self, units: RadialUnits, ridges: np.ndarray) -> list[_Basis]:
         """Nyström's approximation to kernel ridge regression, at each width."""
         unit = identity(len(units.centres), self.inputs)
         roots = torch.linalg.cholesky(units.at(units.centres) + 1e-6 * unit)
         inverses = torch.linalg.solve_triangular(roots.mT, unit, upper=True)
         return [
-            _Basis(activity, inverse, self.blocks, truncate=False)
+            _Basis(activity, inverse, self.blocks, ridges)
             for activity, inverse in zip(units(self.inputs), inverses, strict=True)
         ]
 

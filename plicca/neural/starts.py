@@ -101,4 +101,4 @@ def _principal(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     values, axes = values.flip(0)[:rank], axes.flip(1)[:, :rank]
     scores = centred @ axes
     signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
-    return axes * signs, pseudo_power(values, -0.5, 1e-14)
+    return torch.where(signs < 0, -axes, axes), pseudo_power(values, -0.5, 1e-14)

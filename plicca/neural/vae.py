@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from plicca.cca.streamed import StreamedSubspace
@@ -113,7 +114,7 @@ def own_values(study: Study) -> tuple[Tensor, Tensor] | None:
 def picture_of(
     study: Study, architecture: str, encoder: Any = None, decoder: Any = None
 ) -> Picture | None:
-    """How networks on Y itself see it: a user's in its own units, plicca's standardised."""
+    """How networks on Y itself see it: standardised, or for a user's as it is, if of order one."""
     own = encoder is not None or decoder is not None
     if not own and architecture == "perceptron":
         return None
@@ -127,8 +128,11 @@ def picture_of(
     shape = (stage.shape if stage.reducer is None else stage.reduced_shape) or (1,)
     if own and architecture != "perceptron":
         raise InputError("Give either architecture='convolutional' or your own networks, not both.")
-    if own:
+    spread = (
+        float(torch.linalg.vector_norm(study.whole.features)) / study.whole.features.numel() ** 0.5
+    )
+    if own and 0.03 <= spread <= 10 and float(mean.abs().max()) <= 10:
         return Picture(shape, 1.0, mean)
-    if len(shape) > 3:
+    if not own and len(shape) > 3:
         raise InputError(f"Convolutions take curves, images or volumes, not rows of shape {shape}.")
-    return Picture(shape, float(study.whole.features.square().mean().sqrt()), mean.new_zeros(()))
+    return Picture(shape, spread, mean.new_zeros(()))

@@ -195,3 +195,26 @@ def test_fitting_is_silent_and_leaves_nothing(tmp_path, monkeypatch, capfd, recw
     ConditionalVAE(1, **QUICK).fit(*linear_study(60))
     assert capfd.readouterr() == ("", "") and not recwarn.list and not list(tmp_path.iterdir())
     assert logging.getLogger("lightning.pytorch").level == logging.INFO
+
+
+@both
+def test_new_subjects_are_not_all_unusual_where_y_is_wide(kind, device):
+    (X, y), (new_X, new_y) = linear_study(100, q=100), linear_study(200, seed=1, q=100)
+    scores = kind(1, device=device, **QUICK).fit(X, y).score_samples(new_X, new_y)
+    assert abs(scores.mean() + 50 * np.log(2 * np.pi * np.e)) < 15
+
+
+@both
+def test_a_view_may_be_constant_on_one_folds_training_rows(kind, device):
+    X, y = linear_study(60)
+    spike = np.eye(60)[:, :1]
+    for pair in [(spike, y), (X, spike)]:
+        assert np.isfinite(kind(1, device=device, **QUICK).fit(*pair).cv_correlations_).all()
+
+
+def test_own_networks_reach_y_in_any_units(device):
+    X, y = linear_study(100)
+    y = 1000 + 100 * y
+    settings = {"cv": 2, "max_steps": 100, "learning_rate": 0.02, "random_state": 0}
+    model = ConditionalVAE(1, **own_networks(), device=device, **settings).fit(X, y)
+    assert ((model.decode(model.encode(y)) - y) ** 2).mean() < 0.7 * y.var(0).mean()
