@@ -15,6 +15,8 @@ SPACES = " "
 Cells = tuple[np.ndarray, dict[int, np.ndarray]]
 _GAPS = ["", "NA", "n/a", "N/A", "NaN", "nan"]
 _CELLS_AT_ONCE = 2**18
+# In narrower tables, cutting each line costs more than parsing the columns one by one.
+_FEWEST_COLUMNS = 16
 MOST_THREADS = min(8, os.cpu_count() or 1)
 
 
@@ -69,7 +71,7 @@ def parse_block(lines: list[bytes], first: list[str], dialect: Dialect) -> Cells
     worded = {*edge, *dialect.as_text}
     start = max((j + 1 for j in worded if j < width / 2), default=0)
     stop = min((j for j in worded if j >= width / 2), default=width)
-    if 2 * (stop - start) <= width:
+    if 2 * (stop - start) <= width or width < _FEWEST_COLUMNS:
         return None
     values = np.full((len(lines), width), np.nan)
     sides: list[list[bytes]] = [[]] * len(lines)

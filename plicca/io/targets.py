@@ -69,7 +69,8 @@ def _without_codes(
         return values, True
     low, high = block[0].copy(), block[0].copy()
     # A piece at a time, so that a mapped file is read from the disk only once.
-    for piece in np.array_split(block, min(len(block), block.size // _VALUES_AT_ONCE + 1)):
+    n_pieces = min(len(block), block.size // _VALUES_AT_ONCE + 1) if block.flags.c_contiguous else 1
+    for piece in np.array_split(block, n_pieces):
         np.minimum(low, piece.min(axis=0), out=low)
         np.maximum(high, piece.max(axis=0), out=high)
     finite = bool(np.isfinite(low).all() and np.isfinite(high).all())

@@ -200,8 +200,7 @@ class ConditionalModule(LightningModule):
     @torch.no_grad()
     def check(self) -> None:
         """Score every member on its held-out rows, and keep each view's best so far."""
-        check, n_folds = int(self.n_checks), self.n_views - 1
-        outcome = self.outcome(self.members)
+        check, outcome = int(self.n_checks), self.outcome(self.members)
         if not bool((self._total_loss.sum() + outcome.errors.sum()).isfinite()):
             raise FloatingPointError(
                 f"The loss is not finite by step {check * self.plan.steps_per_check}; "
@@ -209,39 +208,32 @@ class ConditionalModule(LightningModule):
             )
         if check:
             self._settle_weights(outcome.latents)
-        sums = torch.stack([score_sums(pair) for pair in self.held_out(self.members, outcome)])
-        errors = outcome.errors.unflatten(0, (self.n_views, -1))
-        errors = torch.stack(
-            [errors[f][:, rows].sum(1) for f, rows in enumerate(self.data.test_rows)]
-        )
-        n_rows = self.voters @ self.voters.new_tensor([len(rows) for rows in self.data.test_rows])
-        n_rows = n_rows.clamp_min(1)[:, None]
-        errors = (self.voters @ errors / n_rows).clamp_min(1e-12)
-        correlations = pooled_correlations(
-            (self.voters.to(sums) @ sums.view(n_folds, -1)).view(1, -1, *sums.shape[1:])
-        )
-        correlations = correlations.float()
+        correlations, errors, n_rows = self._votes(outcome)
         merits = correlations.sum(-1) - self._worth(errors)
         if check and self.plan.started:
-            standard_error = ((1 - correlations.square()) * (correlations != 0)).sum(
-                -1
-            ) / n_rows.sqrt()
-            merits -= _LEAST_GAIN * standard_error * self.settings[:, 2]
+            spread = ((1 - correlations.square()) * (correlations != 0)).sum(-1)
+            merits -= _LEAST_GAIN * spread / n_rows.sqrt() * self.settings[:, 2]
         best, settings = merits.max(1)
-        # A fold that no other can judge follows the training to its end.
-        gained = (best > self.merits + _LEAST_PROGRESS * self.n_modes) | ~self.voters.any(1)
+        gained = best > self.merits + _LEAST_PROGRESS * self.n_modes
         for view in gained.nonzero()[:, 0].tolist():
             setting = int(settings[view])
             copy_member(self.members, view * self.n_settings + setting, self.kept, view)
-            self.merits[view], self.choices[view] = (
-                best[view],
-                self.choices.new_tensor([check, setting]),
-            )
-        loss = (
-            self._total_loss / self.plan.steps_per_check if check else self._total_loss * torch.nan
-        )
+            self.merits[view] = best[view]
+            self.choices[view] = self.choices.new_tensor([check, setting])
+        loss = self._total_loss / (self.plan.steps_per_check if check else torch.nan)
         self.history[check] = torch.stack([loss, correlations[-1].sum(-1), errors[-1]], -1)
         self.n_checks += 1
+
+    def _votes(self, outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
+        """Over each view's voters: correlations (views, settings, k), errors, and row count."""
+        tested = self.data.test_rows
+        sums = torch.stack([score_sums(pair) for pair in self.held_out(self.members, outcome)])
+        pooled = torch.tensordot(self.voters.to(sums), sums, 1)
+        by_view = outcome.errors.unflatten(0, (self.n_views, -1))
+        errors = torch.stack([by_view[fold][:, rows].sum(1) for fold, rows in enumerate(tested)])
+        n_rows = self.voters @ self.voters.new_tensor([[len(rows)] for rows in tested])
+        mean_errors = (self.voters @ errors / n_rows).clamp_min(1e-12)
+        return pooled_correlations(pooled[None]).float(), mean_errors, n_rows
 
     @torch.no_grad()
     def outcome(self, members: Members) -> Outcome:
@@ -268,17 +260,14 @@ class ConditionalModule(LightningModule):
         latents = outcome.latents[..., : self.n_modes]
         if self.plan.started:
             latents = latents + self.data.recall[views] @ outcome.whitening.first
-        weights, shares = members.weights.double(), self.data.shares[views].double()
-        fitted = (self.data.x[:, None] @ members.weights.unflatten(0, (self.n_views, -1))).flatten(
-            0, 1
-        )
-        both = torch.cat([fitted, latents], -1).double()
+        shares = self.data.shares[views].double()
+        fitted = self.data.x[:, None] @ members.weights.unflatten(0, (self.n_views, -1))
+        both = torch.cat([fitted.flatten(0, 1), latents], -1).double()
         both -= (both * shares).sum(1, keepdim=True)
         top, bottom = ((both * shares).mT @ both).chunk(2, 1)
-        unit = identity(self.n_modes, weights)
-        modes = modes_from_moments(
-            unit, *top.chunk(2, 2), bottom[..., self.n_modes :], self.n_modes
-        )
+        unit = identity(self.n_modes, both)
+        own, cross = top.chunk(2, 2)
+        modes = modes_from_moments(unit, own, cross, bottom[..., self.n_modes :], self.n_modes)
         fitted, latents = both.chunk(2, -1)
         scores = torch.stack([fitted @ modes.x_weights, latents @ modes.y_weights])
         scores = scores.unflatten(1, (self.n_views, -1))

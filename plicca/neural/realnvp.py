@@ -53,7 +53,7 @@ class RealNVP(nn.Module):
         """The latents of `data`, and the log-determinant (members, rows) of that map."""
         rows, log_determinant = data.flatten(0, 1), data.new_zeros(data.shape[:2].numel())
         for coupling in self.couplings:
-            rows, change = coupling.inverse(rows)
+            rows, change = coupling.inverse(rows)  # type: ignore[operator]
             log_determinant = log_determinant + change
         return rows.view(data.shape), log_determinant.view(data.shape[:2])
 

@@ -177,7 +177,7 @@ class MatrixView(PictureView):
     names: Sequence[str] | None = None
     times: Any = None
     limit: int = 5
-    label: str = field(default="Connectivity", kw_only=True)
+    label: str = field(default="Matrix entry", kw_only=True)
 
     def scale(self, values: np.ndarray, *, signed: bool) -> ScalarMappable:
         off_diagonal = values[..., ~np.eye(values.shape[-1], dtype=bool)]

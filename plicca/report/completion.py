@@ -100,6 +100,11 @@ def _describe(model: Any, n_subjects: int, n_visits: int) -> list[str]:
         f"{counted(n_visits, 'visit')} of {counted(n_subjects, 'subject')}, on a grid of "
         f"{len(model.grid_):,} times from {model.grid_.min():.4g} to {model.grid_.max():.4g}."
     ]
+    if model.n_outliers_:
+        sentences.append(
+            f"Of these, {counted(model.n_outliers_, 'visit')} lay so far from the rest that hidden "
+            "visits were predicted better without them, and they were left out."
+        )
     if not model.center:
         sentences.append("The mean was taken to be zero.")
     if model.method == "shrunken":
