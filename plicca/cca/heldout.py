@@ -22,9 +22,9 @@ _WIDENING, _ROBUST_WIDENING = 1.41, 1.25
 # much wider it may get.
 # These were calibrated on simulations, for coverage where the learning curve is steep.
 _GAIN_SHARE, _MOST_GAIN, _LEAN, _MOST_GROWTH = 0.27, 3.0, (0.65, 1.35), 1.04
-# A mode that is not there overfits most and gains nothing. So the lower end is not raised for a
-# mode less than this many standard errors above 0, and is raised in full from one more.
-_CLEAR = 3.0
+# A mode that is not there overfits most and gains nothing. So the lower and the upper end move
+# only for a mode this many standard errors above 0, and in full from one more.
+_CLEAR = (3.0, 2.0)
 _NORMAL_QUANTILE = 1.96
 _NEARLY_ONE = 1 - 1e-12
 # See `vote`. The step is a little more than one fold's pull on the pooled figure, and fades for
@@ -63,9 +63,10 @@ class HeldOut(NamedTuple):
         lower, upper = (_fisher(self.intervals).T + gain.new_tensor(_LEAN)[:, None] * gain).tanh()
         excess = (upper - lower - _MOST_GROWTH * self.intervals.diff()[:, 0]).clamp_min(0)
         raised = (lower + excess / 3).minimum((lower + self.correlations) / 2)
-        doubt = 1 - (_fisher(self.correlations) / self.errors - _CLEAR).clamp(0, 1)
-        raised = raised - doubt * (raised - self.intervals[:, 0]).clamp_min(0)
-        return torch.stack([raised, upper - excess + (raised - lower)], 1)
+        ends = torch.stack([raised, upper - excess + (raised - lower)], 1)
+        standing = (_fisher(self.correlations) / self.errors)[:, None]
+        doubt = 1 - (standing - gain.new_tensor(_CLEAR)).clamp(0, 1)
+        return ends - doubt * (raised - self.intervals[:, 0]).clamp_min(0)[:, None]
 
 
 def correlate(x_scores: Tensor, y_scores: Tensor) -> Tensor:
