@@ -55,7 +55,9 @@ class Ranking:
         self.steps = self._orthogonalised(self.cross @ self.directions) * self.active[..., None]
         # Ranks differ a little between samples, so a cut that suits the folds could drop a vital
         # column. None is made above a column that adds far more than the best noise column can.
-        added = (self.steps.square() / noise[:, None]).sum(-1) * problems.moments.n_units
+        # The direction in Y was fitted too, which takes up rows as well.
+        free = max(1 - weights.shape[-1] / problems.moments.n_rows, 0.1) ** 2
+        added = (self.steps.square() / noise[:, None]).sum(-1) * problems.moments.n_units * free
         chance = weights.shape[-1] ** 0.5 + (2 * math.log(problems.moments.n_columns)) ** 0.5
         self.fewest = (self.places * (added > (chance + _VITAL) ** 2)).amax(1, keepdim=True)
 

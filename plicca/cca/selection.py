@@ -32,7 +32,7 @@ _EVIDENCE = 3.4
 # What each column must add at that level of evidence. This fades fast as the evidence grows.
 _DOUBT_COST = 0.4
 # Later modes below this have no say, lest columns be added to chase their noise.
-_NOISE_FLOOR = 1.5
+_NOISE_FLOOR = 2.5
 # What a cut-off in rank keeps can change with the sample. So the full rank is preferred by up to
 # this much, and a taper by twice that.
 _STEADINESS = 0.5
