@@ -183,7 +183,7 @@ class ConditionalModule(LightningModule):
         last = int(self.n_checks) - 1
         if last == 1 and not self.plan.from_scratch:
             merits = self.history[:2, :, 1] - self._worth(self.history[:2, :, 2])
-            if merits[1].max() < merits[0].max():
+            if merits[1].max() < merits[0].max() - _LEAST_PROGRESS * self.n_modes:
                 return True
         patience = 3 if self.plan.from_scratch else 2
         return last >= self.plan.most_checks or last - int(self.choices[:, 0].max()) >= patience

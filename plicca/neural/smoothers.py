@@ -37,8 +37,7 @@ class _Basis:
     ) -> None:
         """`to_prior` maps the features to those whose weights the ridge penalises evenly."""
         self.mean = features.mean(0)
-        centred = features - self.mean
-        shaped = centred if to_prior is None else centred @ to_prior
+        shaped = features - self.mean if to_prior is None else (features - self.mean) @ to_prior
         values, vectors = eigh(shaped.mT @ shaped)
         rank = max(1, int((values > 1e-10 * values[-1]).sum()))
         values, vectors = values.flip(0)[:rank].clamp_min(1e-30), vectors.flip(1)[:, :rank]
@@ -58,31 +57,31 @@ class _Basis:
         filters = torch.cat([filters, truncations.to(values)])
         self.filters = filters
         self.blocks = blocks
-        self.inflations = [self._inflation(rows) for rows in blocks]
+        leverages = self.filters @ self.scores.square().mT + 1 / len(features)
+        self.inflation = 1 / (1 + 1e-9 - leverages[..., None])
+        self.inflations = [self._block_inflation(rows) for rows in blocks]
 
-    def _inflation(self, rows: Tensor) -> Tensor:
+    def _block_inflation(self, rows: Tensor) -> Tensor:
         """(I − H)⁻¹ within each block of rows (blocks, size), for each filter's hat matrix H."""
-        scores, size = self.scores[rows], rows.shape[1]
-        if size == 1:
-            hat = (self.filters @ scores[:, 0].square().mT)[..., None, None]
-        else:
-            hat = torch.stack([(scores * weights) @ scores.mT for weights in self.filters])
-        rest = (1 + 1e-9) * identity(size, hat) - hat - 1 / len(self.scores)
-        return 1 / rest if size == 1 else torch.linalg.inv(rest)
+        scores = self.scores[rows]
+        hat = torch.stack([(scores * weights) @ scores.mT for weights in self.filters])
+        rest = (1 + 1e-9) * identity(rows.shape[1], hat) - hat - 1 / len(self.scores)
+        return torch.linalg.inv(rest)
 
     def left_out(self, targets: Tensor, chosen: slice = slice(None)) -> Tensor:
-        """(filters, n, t): the prediction of each row by the fit without its block."""
-        filters = self.filters[chosen]
+        """(filters, n, t): the prediction of each row by the fit without its block.
+
+        The mean of the other rows mirrors a row's own value, so it is left out as well.
+        """
+        filters, n_rows = self.filters[chosen], len(targets)
         coefficients = filters.mT[:, :, None] * (self.scores.mT @ targets)[:, None]
         fitted = (self.scores @ coefficients.flatten(1)).unflatten(1, (len(filters), -1))
-        errors = targets - fitted.movedim(1, 0)
-        predictions = torch.empty_like(errors)
+        excess = fitted.movedim(1, 0).sub_(targets)
+        predictions = torch.addcmul(targets * n_rows / (n_rows - 1), self.inflation[chosen], excess)
         for rows, inflation in zip(self.blocks, self.inflations, strict=True):
-            own, inflate = targets[rows], inflation[chosen]
-            missed = inflate * errors[:, rows] if rows.shape[1] == 1 else inflate @ errors[:, rows]
-            # The mean of the other rows mirrors a row's own value, so it is left out as well.
-            others = -own.sum(1, keepdim=True) / max(len(targets) - rows.shape[1], 1)
-            predictions[:, rows] = own - missed - others
+            own = targets[rows]
+            without_mean = own + own.sum(1, keepdim=True) / (n_rows - rows.shape[1])
+            predictions[:, rows] = without_mean + inflation[chosen] @ excess[:, rows]
         return predictions
 
 
@@ -189,14 +188,14 @@ def _greedy_shares(products: Tensor) -> Tensor:
 
 
 def _blocks(groups: np.ndarray | None, n_rows: int, device: torch.device) -> list[Tensor]:
-    """The rows that are left out together, as one (blocks, size) tensor for each size."""
+    """The rows that are left out together, as a (blocks, size) tensor for each size above 1."""
     if groups is None:
-        return [torch.arange(n_rows, device=device)[:, None]]
+        return []
     part = pd.Series(groups).groupby(groups).cumcount().to_numpy()
     part = part // min(_LARGEST_BLOCK, max(1, n_rows // 2))
     _, block, sizes = np.unique(groups * n_rows + part, return_inverse=True, return_counts=True)
     order = np.argsort(block, kind="stable")
     return [
         torch.from_numpy(order[sizes[block[order]] == size].reshape(-1, size)).to(device)
-        for size in np.unique(sizes)
+        for size in np.unique(sizes[sizes > 1])
     ]

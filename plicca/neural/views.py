@@ -16,7 +16,8 @@ MOST_COORDINATES = 512
 # The perceptrons see this many leading coordinates, or twice the number of latents.
 NETWORK_COORDINATES = 128
 _MOST_AUTOMATIC_LATENTS = 64
-_LEADING = (3, 8, 24)
+# Radial units on these few coordinates stand in for what a network learns from more rows than this.
+_LEADING, _ROWS_FOR_NETWORKS = (3, 8, 24), 8192
 # Columns whose spreads differ this much are taken to be in different units.
 _UNEVEN_SPREAD = 8
 
@@ -63,7 +64,8 @@ class View:
         """Smoothers on the training rows' coordinates, or on their centred `inputs`."""
         metrics = [None, self.metric] if inputs is None and self.metric is not None else [None]
         inputs = self.coordinates[self.train] if inputs is None else inputs
-        leading = [rank for rank in _LEADING if 3 * rank < min(inputs.shape[1], len(inputs) / 4)]
+        room = min(inputs.shape[1], len(inputs) / 4) * (len(inputs) <= _ROWS_FOR_NETWORKS)
+        leading = [rank for rank in _LEADING if 3 * rank < room]
         return Smoothers(inputs, self.groups, rng, metrics=metrics, leading=leading, radial=radial)
 
 

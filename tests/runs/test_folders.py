@@ -40,7 +40,8 @@ def test_a_killed_run_resumes_to_the_same_result(train, quick, monkeypatch):
     from plicca.neural.module import ConditionalModule
 
     neural = ["model=vae", "model.max_steps=50", "model.cv=2", "model.noise=0.3"]
-    neural += ["model.regression_weight=10", "inference.linear_reference=false"]
+    neural += ["model.regression_weight=10", "model.learning_rate=1e-4"]
+    neural += ["inference.linear_reference=false"]
     line = [sys.executable, "-c", KILLED_WHILE_WRITING, "train", *quick, *neural, "out=killed"]
     assert subprocess.run(line, timeout=600).returncode == -signal.SIGKILL
     assert list(Path("killed/checkpoints").glob(".partial-*"))
