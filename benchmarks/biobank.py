@@ -1,7 +1,7 @@
-"""A study of biobank size from a memory-mapped file: `python -m benchmarks.biobank [ROWS] [COLUMNS]`.
+"""A study of biobank size from a mapped file: `python -m benchmarks.biobank [ROWS] [COLUMNS]`.
 
-It writes ROWS × COLUMNS single-precision values (10 GB by default) to the temporary folder, and fits
-the tuned VAE to a quarter of the rows and to all. Memory is read from /proc, so it needs Linux.
+It writes ROWS × COLUMNS single-precision values (10 GB by default) to the temporary folder, and
+fits the tuned VAE to a quarter of the rows and to all. Memory is read from /proc, so on Linux only.
 """
 
 import re
