@@ -171,7 +171,11 @@ class SplitMoments:
         variances = moments.covariance[:-1].diagonal(dim1=1, dim2=2)[:, None]
         standard = moments.test_latents * torch.where(variances > 0, variances.rsqrt(), 0)
         farthest, x = standard.abs_().amax(-1, keepdim=True), self._tamed_x
-        wild = farthest > self._wild
+        # In a small fold, ordinary rows lie far out on the faintest components; a wild one is long.
+        roots = moments.roots[:-1]
+        typical = (moments.covariance[:-1] @ roots * roots).sum((1, 2), keepdim=True)
+        lengths = (moments.test_latents @ roots).square_().sum(-1, keepdim=True)
+        wild = (farthest > self._wild) & (lengths > _TAMED**2 * typical)
         if x is None:
             if not bool(wild.any()):
                 return

@@ -97,3 +97,14 @@ def test_refits_do_not_name_rows_by_their_own_numbers():
     with pytest.warns(UserWarning, match=WILD) as caught:
         bootstrap(SparseCCA(1, n_latents=2), X, Y, n_resamples=5, random_state=0)
     assert all("row 3," in str(w.message) for w in caught if WILD in str(w.message))
+
+
+def test_faint_components_of_a_small_study_are_not_taken_for_wild(real_data):
+    folder = real_data("nutrimouse")
+    genes, lipids = (pd.read_csv(folder / f"{name}.csv") for name in ("gene", "lipid"))
+    scores = []
+    for seed in range(8):
+        old, new = np.split(np.random.default_rng(seed).permutation(40), [28])
+        model = SparseCCA(random_state=0).fit(genes.iloc[old], lipids.iloc[old])
+        scores.append(model.score(genes.iloc[new], lipids.iloc[new]))
+    assert np.mean(scores) > 1.3
