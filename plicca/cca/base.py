@@ -230,7 +230,7 @@ class CanonicalModel(Estimator):
         covariance = latents.T @ latents / len(latents)
         # One row is kept even if none is selected, so that there is something to reduce over.
         used = weights.any(1).index_fill_(0, weights.abs().sum(1).argmax(), True)
-        chosen = x[:, used]
+        chosen = x.gather(1, used.nonzero().T.expand(len(x), -1))
         modes = post_hoc_cca(chosen, latents, weights[used], self.n_components, fit.form)
         x_weights = weights.new_zeros(len(weights), self.n_components)
         x_weights[used] = modes.x_weights
@@ -245,7 +245,7 @@ class CanonicalModel(Estimator):
         self.penalty_, self.tuning_ = float(fit.penalty), fit.tuning
         self.x_weights_ = as_numpy(x_weights)
         self.selected_ = np.bincount(study.x_columns.membership, self.x_weights_.any(1)) > 0
-        self.x_loadings_ = as_numpy(((chosen @ modes.x_weights).T @ x).T / len(x))
+        self.x_loadings_ = as_numpy((modes.x_weights.T @ chosen.T @ x).T / len(x))
         self.y_loadings_ = as_numpy(_target_loadings(study, latents @ modes.y_weights))
         self.train_correlations_ = as_numpy(modes.correlations)
         intervals = fit.held_out.intervals_for(modes.correlations)
@@ -298,10 +298,10 @@ def _target_loadings(study: Study, scores: Tensor) -> Tensor:
     """The correlation (*Y's shape, k) of each value of Y, less confounds, with `scores` (n, k)."""
     loadings = []
     for part in study.y.reshape(study.n_rows, -1).split(_VALUES_AT_ONCE // study.n_rows + 1, 1):
-        _, residuals = study.whole.adjusted(part)
-        seen = (~part.isnan()).to(scores)
+        _, residuals, spread = study.whole.adjusted(part)
+        seen = (~(part if bool(part.sum().isnan()) else part[:, :1]).isnan()).to(scores)
         counts = seen.sum(0).clamp_min(1)[:, None]
         score_squares = seen.T @ scores.square() - (seen.T @ scores).square() / counts
-        scale = (residuals.square().sum(0)[:, None] * score_squares).sqrt()
+        scale = spread[:, None] * (study.n_rows * score_squares).sqrt()
         loadings.append(torch.where(scale > 0, residuals.T @ scores / scale, 0))
     return torch.cat(loadings).clamp(-1, 1).reshape(*study.y.shape[1:], -1)

@@ -1,7 +1,7 @@
 """Confounds, and their removal from either view by a regression fitted on training rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.tables import Columns
+from plicca.core.arrays import allocate
 from plicca.core.spectral import matrix_power
 from plicca.core.state import Saved
 
@@ -75,7 +76,8 @@ class ConfoundBasis(Saved):
         values = confounds.values[rows]
         mean = values.mean(0)
         centred = values - mean
-        scale = inverse_spread(centred, _ROUND_OFF * mean.abs())
+        spread = centred.square().mean(0).sqrt()
+        scale = torch.where(spread > _ROUND_OFF * mean.abs(), 1 / spread, 0)
         standard = centred * scale
         return cls(mean, scale[:, None] * matrix_power(standard.T @ standard / len(values), -0.5))
 
@@ -103,7 +105,7 @@ class Adjustment(Saved):
 
     def remove(self, values: Tensor, regressors: Tensor | None, sites: Tensor | None) -> Tensor:
         """A float64 copy of (n, q) with all this taken out, and with 0 for NaN."""
-        residuals = values - self.mean
+        residuals = torch.sub(values, self.mean, out=allocate(values.shape, self.mean))
         if self.effects is not None and regressors is not None:
             residuals.addmm_(regressors, self.effects, alpha=-1)
         if self.site_spreads is not None and sites is not None:
@@ -113,21 +115,29 @@ class Adjustment(Saved):
     def restore(
         self, residuals: Tensor, regressors: Tensor | None = None, sites: Tensor | None = None
     ) -> Tensor:
-        """The inverse of `remove`; at average confounds where none are given."""
+        """The inverse of `remove`, in place; at average confounds where none are given."""
         if self.site_spreads is not None and sites is not None:
-            residuals = residuals * self._spreads(self.site_spreads, sites)
+            residuals *= self._spreads(self.site_spreads, sites)
         if self.effects is not None and regressors is not None:
-            residuals = residuals.addmm(regressors, self.effects)
-        return residuals + self.mean
+            residuals.addmm_(regressors, self.effects)
+        return residuals.add_(self.mean)
 
     @staticmethod
     def _spreads(spreads: Tensor, sites: Tensor) -> Tensor:
         return spreads[sites.clamp_max(len(spreads) - 1)]
 
 
+class Adjusted(NamedTuple):
+    """The `residuals` (n, q) of all rows, and their root mean square (q,) on the training rows."""
+
+    adjustment: Adjustment
+    residuals: Tensor
+    spread: Tensor
+
+
 def adjust(
     values: Tensor, rows: Rows, regressors: Tensor | None, harmonized: Confounds | None
-) -> tuple[Adjustment, Tensor]:
+) -> Adjusted:
     """Fit an `Adjustment` of (n, q) on `rows`, and apply it to all rows.
 
     NaN is imputed by what the mean and the confounds predict, so its residual is 0.
@@ -135,12 +145,13 @@ def adjust(
     in_training = values.new_zeros(len(values), dtype=torch.float64)
     in_training[rows] = 1
     share = in_training / in_training.sum()
-    residuals = values.to(torch.float64, copy=True)
-    mean = share @ residuals
-    gaps = residuals.isnan() if bool(mean.isnan().any()) else None
+    residuals = allocate(values.shape, share)
+    values = values if values.dtype == share.dtype else residuals.copy_(values)
+    mean = share @ values
+    gaps = values.isnan() if bool(mean.isnan().any()) else None
     if gaps is not None:
-        mean = residuals[rows].nanmean(0).nan_to_num()
-    residuals -= mean
+        mean = values[rows].nanmean(0).nan_to_num()
+    torch.sub(values, mean, out=residuals)
     if gaps is not None:
         residuals.masked_fill_(gaps, 0)
     spread = _spread(residuals, share)
@@ -149,6 +160,7 @@ def adjust(
         adjustment.effects = _regress_out(residuals, regressors, share, gaps, mean)
         left = _spread(residuals, share)
         adjustment.varies &= left > _EXPLAINED * spread + _ROUND_OFF * mean.abs()
+        spread = left
     if not bool(adjustment.varies.all()):
         residuals *= adjustment.varies
     if harmonized is not None and harmonized.sites is not None:
@@ -157,18 +169,13 @@ def adjust(
         )
         adjustment.site_spreads = _site_spreads(residuals, at_site * in_training, gaps)
         residuals /= adjustment.site_spreads[harmonized.sites]
-    return adjustment, residuals
-
-
-def inverse_spread(centred: Tensor, floor: Tensor | float = 0.0) -> Tensor:
-    """1 / the root mean square of each column of (n, q), and 0 where that is at most `floor`."""
-    spread = _spread(centred, centred.new_full((len(centred),), 1 / len(centred)))
-    return torch.where(spread > floor, 1 / spread, 0)
+        spread = _spread(residuals, share)
+    return Adjusted(adjustment, residuals, spread * adjustment.varies)
 
 
 def _spread(centred: Tensor, share: Tensor) -> Tensor:
     # In pieces that fit the cache, so that the squares are never held whole.
-    step = max(1, 2**17 // centred.shape[1])
+    step = max(1, 2**18 // centred.shape[1])
     total = centred.new_zeros(centred.shape[1])
     for part, weights in zip(centred.split(step), share.split(step), strict=True):
         total.addmv_(part.square().T, weights)

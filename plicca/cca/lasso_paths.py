@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 from plicca.cca.candidates import Problems, Regression
+from plicca.cca.heldout import pooled_correlations
+from plicca.cca.pruning import Ranking
 from plicca.solvers.group_lasso import group_lasso_path, largest_penalty
 
 # Comparing settings needs far less precision than the final weights do.
@@ -18,13 +20,17 @@ LOOK_AHEAD = 2
 _CLEAR_RISE, _STEEP_RISE = 5, 20
 # Nor is there with more columns than this, and than half the rows.
 _CROWD = 100
+# Or with this many, if pruning does best on the first third of them, and a mode is so many
+# standard errors above 0 that a few more faint columns would add little to it.
+_PADDED, _PLAIN = 64, 20
 
 
 class LassoPath:
     """Solutions at falling `penalties`, and how much each lowers each fold's sum of squares."""
 
-    def __init__(self, problems: Problems, penalty: float | str) -> None:
-        self.problems = problems
+    def __init__(self, problems: Problems, penalty: float | str, prune: bool) -> None:
+        self.problems, self.prune = problems, prune
+        self._rankings: dict[int, Ranking] = {}
         self.penalties: list[float] = []
         self.gains = problems.cross.new_zeros(len(problems.cross), 0)  # (folds, steps)
         self._pieces: list[Regression] = []
@@ -54,6 +60,12 @@ class LassoPath:
             self._sums[piece] = self.problems.held_out_sums(regression.index, modes)
         return self._sums[piece][:, place]
 
+    def ranking(self, step: int) -> Ranking:
+        """The columns at a step in order of importance, computed when first needed."""
+        if step not in self._rankings:
+            self._rankings[step] = Ranking(self.problems, self.regression(step))
+        return self._rankings[step]
+
     def scored_steps(self) -> list[int]:
         """The steps whose modes have been scored so far."""
         return [step for step, (piece, _) in enumerate(self._places) if piece in self._sums]
@@ -73,6 +85,7 @@ class LassoPath:
         top = largest_penalty(problems.latents.cross[-1], problems.membership).clamp_min(1e-12)
         steps = torch.arange(1, _MOST_STEPS + 1, device=top.device, dtype=top.dtype)
         variance = float(problems.latents.covariance[-1].trace())
+        next_look = _PADDED
         for piece in group_lasso_path(
             moments.train[:-1],
             problems.cross,
@@ -84,8 +97,19 @@ class LassoPath:
         ):
             regression = Regression(piece.index, piece.weights, piece.gram)
             self._record(piece.penalties[0].tolist(), regression)
-            if self._is_exhausted(variance, int(piece.weights[:, -1].any(-1).sum(-1).min())):
+            n_active = int(piece.weights[:, -1].any(-1).sum(-1).min())
+            if self._is_exhausted(variance, n_active):
                 return
+            if self.prune and n_active >= next_look:
+                if self._is_padded():
+                    return
+                next_look = 2 * n_active
+
+    def _is_padded(self) -> bool:
+        """Whether most columns of the last step are of no use, so that later ones are none."""
+        correlations = pooled_correlations(self.ranking(len(self.penalties) - 1).sums)
+        evidence = float(correlations.max().atanh()) * self.problems.moments.n_units**0.5
+        return evidence > _PLAIN and 3 * int(correlations.sum(-1).argmax()) < len(correlations)
 
     def _is_exhausted(self, variance: float, n_active: int) -> bool:
         """Whether smaller penalties can no longer help.

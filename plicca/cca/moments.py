@@ -12,6 +12,8 @@ from torch import Tensor
 
 from plicca.cca.heldout import FEWEST_TO_CENTRE, Scores
 from plicca.cca.posthoc import Form
+from plicca.cca.wild import largest_size
+from plicca.core.arrays import allocate
 from plicca.core.folds import Split
 from plicca.core.spectral import eigh
 from plicca.solvers.designs import Design, GramDesign, RowDesign
@@ -115,7 +117,7 @@ class SplitMoments:
         """
         latents = latents - latents.mean(0) if latents.ndim == 2 else latents
         held = self._held_out(latents if latents.ndim == 3 else latents[None])
-        weighted = held * self.test_shares[..., None]
+        weighted = torch.mul(held, self.test_shares[..., None], out=allocate(held.shape, held))
         test_cross, test_covariance = (weighted.mT @ self.test_x).mT, weighted.mT @ held
         mean = (
             (self.shares[:, None] @ latents)[:, 0] if latents.ndim == 3 else self.shares @ latents
@@ -139,7 +141,7 @@ class SplitMoments:
             maps.mT @ covariance @ maps,
             (test_cross * self.scale[:-1, :, None]) @ maps[:-1],
             maps[:-1].mT @ test_covariance @ maps[:-1],
-            (held - mean[:-1, None]) @ maps[:-1],
+            torch.bmm(held.sub_(mean[:-1, None]), maps[:-1], out=weighted),
             roots,
         )
         self._tame_latents(moments)
@@ -147,13 +149,16 @@ class SplitMoments:
 
     def scores(self, fold: int, x_weights: Tensor, y_scores: Tensor) -> Scores:
         """A fold's held-out scores for `x_weights` (P, k), beside its padded `y_scores` (m, k)."""
-        raw = x_weights * self.scale[fold, :, None]
-        size = self.sizes[fold]
-        return self.test_x[fold, :size] @ raw - self.mean[fold] @ raw, y_scores[:size]
+        raw, size = x_weights * self.scale[fold, :, None], self.sizes[fold]
+        used = raw.any(1).nonzero()[:, 0]
+        x = self.test_x[fold, :size].gather(1, used.expand(size, -1))
+        return x @ raw[used] - self.mean[fold] @ raw, y_scores[:size]
 
     def _tame_x(self) -> Tensor | None:
         """If held-out X has wild values, draw them in, and give it standardised and centred."""
         mean, scale = self.mean[:-1], self.scale[:-1]
+        if (largest_size(self.test_x) + largest_size(mean)) * float(scale.max()) <= self._wild:
+            return None
         farthest = (self.test_x.amax(1) - mean).maximum(mean - self.test_x.amin(1)) * scale
         if not bool((farthest > self._wild).any()):
             return None
@@ -169,8 +174,10 @@ class SplitMoments:
     def _tame_latents(self, moments: LatentMoments) -> None:
         """Form the held-out moments again if either view has wild values."""
         variances = moments.covariance[:-1].diagonal(dim1=1, dim2=2)[:, None]
-        standard = moments.test_latents * torch.where(variances > 0, variances.rsqrt(), 0)
-        farthest, x = standard.abs_().amax(-1, keepdim=True), self._tamed_x
+        scale, x = torch.where(variances > 0, variances.rsqrt(), 0), self._tamed_x
+        if x is None and largest_size(moments.test_latents) * float(scale.max()) <= self._wild:
+            return
+        farthest = (moments.test_latents * scale).abs_().amax(-1, keepdim=True)
         # In a small fold, ordinary rows lie far out on the faintest components; a wild one is long.
         roots = moments.roots[:-1]
         typical = (moments.covariance[:-1] @ roots * roots).sum((1, 2), keepdim=True)
@@ -191,7 +198,9 @@ class SplitMoments:
         rows = self.test_rows
         if len(values) > 1:
             rows = rows + values.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
-        return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        held = allocate((rows.numel(), values.shape[-1]), values)
+        torch.index_select(values.flatten(0, 1), 0, rows.flatten(), out=held)
+        return held.unflatten(0, rows.shape)
 
     def _complement(self, held: Tensor) -> Tensor:
         """Means (folds + 1, ...) over training rows, from those over the folds of a partition.
@@ -199,8 +208,9 @@ class SplitMoments:
         Each training set is all rows less its fold, so X is multiplied out only once.
         """
         sizes = self.test_sizes[:, None, None]
-        sums = torch.cat([held * -sizes, torch.zeros_like(held[:1])])
-        sums -= sums.sum(0)
+        sums = allocate((len(held) + 1, *held.shape[1:]), held)
+        torch.sum(torch.mul(held, sizes, out=sums[:-1]), 0, out=sums[-1])
+        sums[:-1].neg_().add_(sums[-1])
         return sums.div_(self.n_rows - torch.cat([sizes, torch.zeros_like(sizes[:1])]))
 
     def _set_scale(self, squares: Tensor) -> None:
@@ -214,13 +224,16 @@ class SplitMoments:
         self.test = RowDesign(held, self.test_shares, centre, self.scale[:-1])
 
     def _form_grams(self) -> None:
-        folds = zip(self.test_x, self.sizes, strict=True)
-        test = torch.stack([_gram(x[:size]).div_(size) for x, size in folds])
+        test = allocate((len(self.sizes), self.n_columns, self.n_columns), self.x)
+        for x, size, gram in zip(self.test_x, self.sizes, test, strict=True):
+            _fill_gram(gram, x[:size]).div_(size)
         if self._partition:
             train = self._complement(test)
         else:
-            problems = zip(self.x.expand(len(self.shares), -1, -1), self.shares, strict=True)
-            train = torch.stack([_gram(x[s > 0].mul_(s[s > 0, None].sqrt())) for x, s in problems])
+            train = allocate((len(self.shares), *test.shape[1:]), test)
+            problems = zip(self.x.expand(len(train), -1, -1), self.shares, train, strict=True)
+            for x, shares, gram in problems:
+                _fill_gram(gram, x[shares > 0].mul_(shares[shares > 0, None].sqrt()))
         self._set_scale(train.diagonal(dim1=1, dim2=2))
         train.baddbmm_(self.mean[..., None], self.mean[:, None], alpha=-1)
         shift, own_mean = self._shift, self._own_mean
@@ -260,9 +273,8 @@ def _is_partition(splits: Sequence[Split], n_rows: int) -> bool:
     return all((np.bincount(rows, minlength=n_rows) == 1).all() for rows in sets)
 
 
-def _gram(x: Tensor) -> Tensor:
-    """XᵀX. Only the blocks on and above the diagonal are multiplied out."""
-    gram = x.new_empty(x.shape[1], x.shape[1])
+def _fill_gram(gram: Tensor, x: Tensor) -> Tensor:
+    """XᵀX, in `gram`. Only the blocks on and above the diagonal are multiplied out."""
     step = _GRAM_BLOCK if x.shape[1] > 2 * _GRAM_BLOCK else x.shape[1]
     for start in range(0, x.shape[1], step):
         block = x[:, start : start + step].T @ x[:, start:]

@@ -84,14 +84,14 @@ def select_covariates(
     moments = SplitMoments(x.double(), splits, groups)
     latent_moments = moments.with_latents(latents.double(), whiten, principal)
     ranks = ranks or [latents.shape[-1]]
-    paths = []
+    paths, prune = [], refit and penalty != 0
     with progress("Tuning the lasso", len(ranks), verbose) as advance:
         for rank, taper in zip(ranks, tapers or [0.0] * len(ranks), strict=True):
             leading = latent_moments.leading(rank, taper)
             problems = Problems(moments, leading, n_components, membership, slice(-1))
-            paths.append(LassoPath(problems, penalty))
+            paths.append(LassoPath(problems, penalty, prune))
             advance()
-    search = _Search(paths, prune=refit and penalty != 0)
+    search = _Search(paths)
 
     def figures(choices: list[_Choice]) -> HeldOut:
         scores = [search.scores(choice, fold) for fold, choice in enumerate(choices)]
@@ -123,8 +123,8 @@ class _Choice(NamedTuple):
 class _Search:
     """The settings tried, among which any set of folds can choose."""
 
-    def __init__(self, paths: list[LassoPath], prune: bool) -> None:
-        self.paths, self.prune = paths, prune
+    def __init__(self, paths: list[LassoPath]) -> None:
+        self.paths = paths
         self.n_rows = paths[0].problems.moments.n_rows
         self.error = self.n_rows**-0.5
         latents = [path.problems.latents for path in paths]
@@ -148,11 +148,10 @@ class _Search:
         spread = (1 - correlations[merits.argmax()].clamp(0, 1) ** 2).sqrt().mean()
         best = int((merits + self.error * spread * merits.new_tensor(self.bonuses)).argmax())
         path, step = self.paths[best], steps[best]
-        if not self.prune:
+        if not path.prune:
             return _Choice(path, step, None)
         step = min(step + LOOK_AHEAD, len(path.penalties) - 1)
-        if (path, step) not in self.rankings:
-            self.rankings[path, step] = Ranking(path.problems, path.regression(step))
+        self.rankings[path, step] = path.ranking(step)
         return _Choice(path, step, self._best_size(self.rankings[path, step], voters, spread))
 
     def scores(self, choice: _Choice, fold: int) -> Scores:

@@ -11,6 +11,7 @@ from plicca.cca.moments import taper_scale
 from plicca.cca.principal import principal_axes, principal_scores, row_gram
 from plicca.cca.selection import select_covariates
 from plicca.cca.study import Study
+from plicca.core.arrays import allocate
 from plicca.core.device import Device
 from plicca.core.errors import InputError
 from plicca.core.folds import Split
@@ -140,7 +141,8 @@ class SparseCCA(CanonicalModel):
         return features @ (self._axes_ / self._units_[:, None]) * self._scale_
 
     def _from_latents(self, latents: Tensor) -> Tensor:
-        return latents / self._scale_ @ self._axes_.T * self._units_
+        features = allocate((len(latents), len(self._axes_)), latents)
+        return torch.mm(latents / self._scale_, self._axes_.T * self._units_, out=features)
 
     def _feature_weights(self, y_weights: Tensor) -> Tensor:
         return self._axes_ * self._scale_ @ y_weights / self._units_[:, None]

@@ -10,14 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plicca.cca.confounds import (
-    Adjustment,
-    ConfoundBasis,
-    Confounds,
-    Rows,
-    adjust,
-    inverse_spread,
-)
+from plicca.cca.confounds import Adjusted, Adjustment, ConfoundBasis, Confounds, Rows, adjust
 from plicca.cca.heldout import other_folds
 from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
@@ -197,7 +190,7 @@ class Fold:
         """What was taken out of the features."""
         return self._target[1]
 
-    def adjusted(self, values: Tensor) -> tuple[Adjustment, Tensor]:
+    def adjusted(self, values: Tensor) -> Adjusted:
         """Centre any (n, k) columns and remove the confounds from them, as from the views."""
         return adjust(values, self._rows, self.regressors, self._harmonized)
 
@@ -214,14 +207,14 @@ class Fold:
 
     @cached_property
     def _covariates(self) -> tuple[Adjustment, Tensor, Tensor]:
-        adjustment, residuals = self.adjusted(self._x)
-        scale = inverse_spread(residuals[self._rows])
+        adjustment, residuals, spread = self.adjusted(self._x)
+        scale = torch.where(spread > 0, 1 / spread, 0)
         return adjustment, scale, residuals.mul_(scale)
 
     @cached_property
     def _target(self) -> tuple[FirstStage, Adjustment, Tensor]:
         stage, features = FirstStage.fit(self._y, self._rows, *self._reduction)
-        return stage, *self.adjusted(features)
+        return stage, *self.adjusted(features)[:2]
 
 
 @dataclass
@@ -263,7 +256,10 @@ class Preparation(Saved):
         return self.y_adjustment.remove(self.first_stage.features(values), *effects)
 
     def restore(self, features: Tensor, confounds: Confounds | None = None) -> Tensor:
-        """Y (n, ...) in its own units; at average confounds where none are given."""
+        """Y (n, ...) in its own units; at average confounds where none are given.
+
+        `features` is used up.
+        """
         effects = self._effects(confounds, "X", len(features))
         return self.first_stage.restore(self.y_adjustment.restore(features, *effects))
 

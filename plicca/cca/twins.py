@@ -21,7 +21,13 @@ def with_twins_joined(groups: np.ndarray | None, x: Tensor, y: Tensor) -> np.nda
         [as_numpy(view[:, :: view.shape[1] // _PROBED_COLUMNS + 1]) for view in views]
     )
     digests = (np.nan_to_num(probes) * np.sqrt(np.arange(2, 2 + probes.shape[1]))).sum(1)
-    suspects = np.flatnonzero(pd.Index(digests).duplicated(keep=False))
+    units = np.arange(n_rows) if groups is None else groups
+    kinds, _ = pd.factorize(digests, use_na_sentinel=False)
+    some_unit = np.empty_like(units)
+    some_unit[kinds] = units
+    if (some_unit[kinds] == units).all():
+        return groups
+    suspects = np.flatnonzero(np.bincount(kinds)[kinds] > 1)
     first: dict[int, int] = {}
     twins = np.arange(n_rows)
     for row in suspects.tolist():
@@ -30,6 +36,5 @@ def with_twins_joined(groups: np.ndarray | None, x: Tensor, y: Tensor) -> np.nda
     n_distinct = n_rows - len(suspects) + len(first)
     if n_distinct == n_rows or n_distinct < max(10, n_rows / 10):
         return groups
-    units = np.arange(n_rows) if groups is None else groups
     links = coo_array((np.ones(n_rows), (units, units[twins])), shape=(n_rows, n_rows))
     return pd.factorize(connected_components(links, directed=False)[1][units])[0]

@@ -24,10 +24,10 @@ WILD_PHRASE = "far outside the rest"
 
 def warn_of_wild_covariates(x: Tensor, standardised: Tensor, columns: Columns) -> None:
     """Name a wild value of the encoded table `x` (n, P). `standardised` finds the suspects."""
-    farthest = standardised.amax(0).maximum(-standardised.amin(0))
-    suspects = (farthest.square() > _SUSPECT_SHARE * len(x)).nonzero()[:, 0]
-    if not len(suspects):
+    limit = (_SUSPECT_SHARE * len(x)) ** 0.5
+    if largest_size(standardised) <= limit:
         return
+    suspects = (standardised.amax(0).maximum(-standardised.amin(0)) > limit).nonzero()[:, 0]
     values = x[:, suspects]
     squares = (values - values.nanmedian(0).values).nan_to_num_().square_()
     counts = _count_wild(squares)
@@ -62,12 +62,19 @@ def warn_of_wild_target(y: Tensor, names: list[str] | None) -> None:
         )
 
 
+def largest_size(values: Tensor) -> float:
+    """The largest absolute value, in one pass and with no copy."""
+    lowest, highest = values.aminmax()
+    return float(highest.maximum(-lowest))
+
+
 def _count_wild(squares: Tensor) -> Tensor:
     """The number of wild rows (k,) in each column of squared distances from the centre (n, k)."""
-    ordered = squares.double().sort(0).values
-    top, rest = ordered[-_MOST_WILD:], ordered.cumsum(0)[-_MOST_WILD - 1 : -1]
+    largest, rows = squares.double().topk(_MOST_WILD + 1, 0)
+    ordered = largest.flip(0)
+    top, rest = ordered[1:], squares.double().scatter(0, rows, 0).sum(0) + ordered.cumsum(0)[:-1]
     counts = torch.arange(_MOST_WILD, 0, -1, device=squares.device)[:, None]
-    wild = (top > _RATIO * rest) & (top > _GAP**2 * ordered[-_MOST_WILD - 1 : -1])
+    wild = (top > _RATIO * rest) & (top > _GAP**2 * ordered[:-1])
     wild &= (squares > 0).sum(0) - counts >= _FEWEST_OTHERS
     return (counts * wild).amax(0)
 

@@ -1,6 +1,8 @@
 """From users' arrays, frames and tensors to checked tensors, and back."""
 
+import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import torch
 from torch import Tensor
 
 from plicca.core.errors import InputError
+
+_HUGE, _ALIGNMENT = 2**22, 64
 
 
 def as_tensor(
@@ -34,6 +38,20 @@ def as_tensor(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array).to(device=device, dtype=dtype)
+
+
+def allocate(shape: Sequence[int], like: Tensor) -> Tensor:
+    """An unfilled tensor of floats like `like`, as the `out` of an operation on large data.
+
+    NumPy asks the system for huge pages and torch does not, so its memory fills five times faster.
+    """
+    n_bytes = math.prod(shape) * like.element_size()
+    if n_bytes < _HUGE or like.device.type != "cpu":
+        return like.new_empty(shape)
+    raw = np.empty(n_bytes + _ALIGNMENT, np.uint8)
+    # Round-off in matrix products depends on alignment, which must not vary between runs.
+    aligned = raw[-raw.ctypes.data % _ALIGNMENT :][:n_bytes]
+    return torch.from_numpy(aligned).view(like.dtype).view(*shape)
 
 
 def as_numpy(tensor: Tensor) -> np.ndarray:
