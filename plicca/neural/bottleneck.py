@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.heldout import correlate
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, identity
 from plicca.neural.modes import SparseModes, regress, whitening_of
 from plicca.neural.plan import WORTH_OF_ERROR
 from plicca.neural.radial import RadialMap
@@ -34,7 +34,7 @@ def decodable_modes(view: View, modes: SparseModes, rng: np.random.Generator) ->
     fitted to stay near the modes while each row is well predicted by its neighbours in the latents.
     """
     coordinates = view.coordinates[view.train]
-    fitted = modes.encoder(coordinates)
+    fitted = modes.seen
     leading = _leading(coordinates, fitted.shape[1])
     spreads = leading.std(0)
     rows = _some_rows(view, rng)
@@ -70,7 +70,8 @@ def decodable_modes(view: View, modes: SparseModes, rng: np.random.Generator) ->
         return modes
     whitening = whitening_of(left_out)
     encoder = RadialMap(linear.new_zeros(linear.shape[1]), linear @ whitening, [], [])
-    return with_latents(view, replace(modes, encoder=encoder), left_out @ whitening)
+    smoothed = replace(modes, encoder=encoder, seen=encoder(coordinates))
+    return with_latents(view, smoothed, left_out @ whitening)
 
 
 def unrolled(view: View, n_latents: int, rng: np.random.Generator) -> RadialMap | None:
@@ -94,10 +95,10 @@ def unrolled(view: View, n_latents: int, rng: np.random.Generator) -> RadialMap 
         return None
     centre = leading.mean(0)
     embedding = embedding * embedding.gather(0, embedding.abs().argmax(0, keepdim=True)).sign()
-    encoder, _ = Smoothers(leading - centre, None, rng, precise=True).fit(
-        embedding / embedding.std(0)
-    )
-    return encoder.shifted(centre, centre.new_zeros(n_latents)).on_leading(coordinates.shape[1])
+    smoothers = Smoothers(leading - centre, None, rng, precise=True)
+    encoder = smoothers.fit(embedding / embedding.std(0)).map
+    first = identity(coordinates.shape[1], centre)[:, : len(centre)]
+    return encoder.shifted(centre, centre.new_zeros(n_latents)).after(first)
 
 
 def with_latents(view: View, modes: SparseModes, left_out: Tensor) -> SparseModes:

@@ -100,9 +100,9 @@ def _held_out(view: View, modes: SparseModes, n_modes: int) -> Scores:
     if not modes.weights.shape[1]:
         none = view.x.new_zeros(len(view.test), n_modes)
         return none, none
-    latents = modes.encoder(view.coordinates)
-    found = post_hoc_cca(view.x[view.train], latents[view.train], modes.weights, n_modes)
-    return view.x[view.test] @ found.x_weights, latents[view.test] @ found.y_weights
+    latents = modes.encoder(view.coordinates[view.test])
+    found = post_hoc_cca(view.x[view.train], modes.seen, modes.weights, n_modes)
+    return view.x[view.test] @ found.x_weights, latents @ found.y_weights
 
 
 def _best_level(correlations: Tensor, sizes: Tensor, n_rows: int) -> int:

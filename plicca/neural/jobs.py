@@ -145,7 +145,7 @@ class VAEJob:
         if 1 < latents.shape[1] <= MOST_LATENTS:
             anchors = Anchors.fit(latents, RadialUnits.among(latents, None, rng).centres, rng)
         smoothers = Smoothers(latents - centre, whole.groups, rng, precise=anchors is not None)
-        polish, left_out = smoothers.fit(missed - offset)
+        polish, left_out, _ = smoothers.fit(missed - offset)
         polish = polish.shifted(centre, offset)
         link = self._link(coder, latents, left_out + offset)
         return replace(coder, polish=polish, link=link, anchors=anchors)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import special
 from torch import Tensor
 
 from plicca.cca.heldout import correlate
-from plicca.core.spectral import eigh, identity, matrix_power, pseudo_power
+from plicca.core.spectral import eigh, identity, matrix_power, pseudo_power, symmetrize
 from plicca.neural.radial import RadialMap
 from plicca.neural.smoothers import Smoothers
 from plicca.solvers.group_lasso import group_lasso
@@ -31,12 +31,13 @@ _CLEARLY_STRONGER, _MOST_MIXED = 0.15, 0.15
 class SparseModes:
     """k modes on n rows. `encoder` is scaled so that its predictions `left_out` (n, k) are white.
 
-    `targets` (n, k) is what the encoder was fitted to, and `weights` (P, k) the regression of its
-    predictions on the selected columns, with `ridge`.
+    `seen` (n, k) is its output on those rows. `targets` (n, k) is what it was fitted to, and
+    `weights` (P, k) the regression of its predictions on the selected columns, with `ridge`.
     """
 
     encoder: RadialMap
     left_out: Tensor
+    seen: Tensor
     targets: Tensor
     weights: Tensor
     ridge: float = 0.0
@@ -46,7 +47,7 @@ class SparseModes:
     def empty(cls, x: Tensor, n_inputs: int, penalty: float = 0.0) -> "SparseModes":
         """No modes."""
         encoder = RadialMap(x.new_zeros(0), x.new_zeros(n_inputs, 0), [], [])
-        return cls(encoder, x[:, :0], x[:, :0], x.mT[:, :0], penalty=penalty)
+        return cls(encoder, x[:, :0], x[:, :0], x[:, :0], x.mT[:, :0], penalty=penalty)
 
 
 class ModeSearch:
@@ -86,7 +87,7 @@ class ModeSearch:
 
     def at_penalty(self, penalty: float) -> SparseModes:
         """The modes on the columns that the group lasso selects at `penalty`."""
-        modes = self._seed(max(stats.chi2.sf(len(self.x) * penalty**2, 1), self.risks[0]))
+        modes = self._seed(max(special.chdtrc(1, len(self.x) * penalty**2), self.risks[0]))
         for _ in range(2):
             modes = self._refine(modes, self._lasso(modes, penalty), penalty)
         return modes
@@ -94,24 +95,25 @@ class ModeSearch:
     def _pilot(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each smoother's explained covariance (smoothers, c, c), and a z-score for each column."""
         explained, evidence = [], []
+        rows = x.mT.contiguous().to(self.smoothers.dtype)
         for predictions in self.smoothers.left_out(x):
-            cross = x.mT @ predictions
-            explained.append((cross + cross.mT - predictions.mT @ predictions) / len(x))
-            products = self._by_unit(x * predictions)
+            # Its symmetric part is XᵀP + PᵀX − PᵀP.
+            explained.append((2 * rows - predictions) @ predictions.mT / len(x))
+            products = self._by_unit(rows * predictions)
             # Each pair of rows enters the sum twice, once through each row's prediction.
-            spread = products.square().sum(1).maximum(predictions.square().sum(1))
-            evidence.append(products.sum(1) / (2 * spread).sqrt().clamp_min(1e-300))
-        return torch.cat(explained), torch.cat(evidence).amax(0)
+            spread = products.norm(dim=-1).maximum(predictions.norm(dim=-1))
+            evidence.append(products.sum(-1) / (2**0.5 * spread).clamp_min(1e-30))
+        return symmetrize(torch.cat(explained).to(x)), torch.cat(evidence).amax(0)
 
     def _by_unit(self, values: Tensor) -> Tensor:
-        """Sums of (..., n, c) within each group of rows."""
+        """Sums of (..., n) within each group of rows."""
         if self.units is None:
             return values
-        return torch.zeros_like(values).index_add_(-2, self.units, values)
+        return torch.zeros_like(values).index_add_(-1, self.units, values)
 
     def _seed(self, risk: float) -> SparseModes:
         """First modes, among the columns that Y predicts one by one."""
-        passed = self.evidence > (stats.norm.isf(risk) if risk < 1 else -np.inf)
+        passed = self.evidence > (-special.ndtri(risk))
         passed &= self.varies[self.screened] & self.smoothers.inputs.any()
         key = passed.cpu().numpy().tobytes()
         if key not in self._fitted:
@@ -137,12 +139,14 @@ class ModeSearch:
             return SparseModes.empty(self.x, self.smoothers.inputs.shape[1])
         targets = scores @ whitening_of(scores)
         for alike in (0.0, 0.35, 0.7, 1.0):
-            encoder, left_out = self.smoothers.fit(targets, alike=alike)
-            if not _blurs_modes(targets, left_out, encoder(self.smoothers.inputs)):
+            encoder, left_out, seen = self.smoothers.fit(targets, alike=alike)
+            if not _blurs_modes(targets, left_out, seen):
                 break
         whitening = whitening_of(left_out)
         weights = targets.new_zeros(self.x.shape[1], targets.shape[1])
-        return SparseModes(encoder.then(whitening), left_out @ whitening, targets, weights)
+        return SparseModes(
+            encoder.then(whitening), left_out @ whitening, seen @ whitening, targets, weights
+        )
 
     def _refine(self, modes: SparseModes, support: Tensor, penalty: float) -> SparseModes:
         """Refit the encoder to what the `support` (P,) explains of the latents."""
@@ -164,7 +168,7 @@ class ModeSearch:
             unexplained = (1 - correlate(modes.targets, modes.left_out) ** 2).clamp_min(1e-6)
         total, squares = float(unexplained.sum()), float(unexplained.square().sum())
         return (
-            float(squares / total * stats.chi2.isf(risk, total**2 / squares) / len(self.x)) ** 0.5
+            float(squares / total * special.chdtri(total**2 / squares, risk) / len(self.x)) ** 0.5
         )
 
     def _lasso(self, modes: SparseModes, penalty: float) -> Tensor:

@@ -5,7 +5,8 @@ fold keeps the member that the other folds' held-out rows favour, and the whole 
 that all of them favour.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from plicca.cca.heldout import Scores, pooled_correlations, score_sums
 from plicca.cca.posthoc import modes_from_moments
@@ -54,11 +56,11 @@ class Rows:
 
 
 class Outcome(NamedTuple):
-    """Members on all n rows: white latents (members, n, d), their whitening, and errors."""
+    """Members on all n rows: white latents (members, n, d), their whitening, and the rest."""
 
     latents: Tensor
     whitening: Whitening
-    errors: Tensor  # (members, n)
+    extra: Tensor  # (members, n, ...): what `ConditionalModule.latents` gives beside the latents
 
 
 class ConditionalModule(LightningModule):
@@ -108,9 +110,7 @@ class ConditionalModule(LightningModule):
         """Each member's loss (members,), given the latents' `residuals` from the prior's mean."""
         raise NotImplementedError
 
-    def errors(
-        self, networks: nn.ModuleDict, rows: Rows, white: Tensor, extra: Tensor, scaling: Whitening
-    ) -> Tensor:
+    def errors(self, networks: nn.ModuleDict, rows: Rows, white: Tensor, whole: Outcome) -> Tensor:
         """How badly Y is modelled in each row (members, rows), as a positive number."""
         raise NotImplementedError
 
@@ -200,15 +200,19 @@ class ConditionalModule(LightningModule):
     @torch.no_grad()
     def check(self) -> None:
         """Score every member on its held-out rows, and keep each view's best so far."""
-        check, outcome = int(self.n_checks), self.outcome(self.members)
-        if not bool((self._total_loss.sum() + outcome.errors.sum()).isfinite()):
+        check = int(self.n_checks)
+        # Before any step, the settings of a view are all alike.
+        members = self.members if check else self.kept
+        outcome = self.outcome(members)
+        totals = self._held_out_errors(members, outcome)
+        if not bool((self._total_loss.sum() + outcome.latents.sum() + totals.sum()).isfinite()):
             raise FloatingPointError(
                 f"The loss is not finite by step {check * self.plan.steps_per_check}; "
                 "lower learning_rate, or check your own networks."
             )
         if check:
             self._settle_weights(outcome.latents)
-        correlations, errors, n_rows = self._votes(outcome)
+        correlations, errors, n_rows = self._votes(members, outcome, totals)
         merits = correlations.sum(-1) - self._worth(errors)
         if check and self.plan.started:
             spread = ((1 - correlations.square()) * (correlations != 0)).sum(-1)
@@ -221,16 +225,31 @@ class ConditionalModule(LightningModule):
             self.merits[view] = best[view]
             self.choices[view] = self.choices.new_tensor([check, setting])
         loss = self._total_loss / (self.plan.steps_per_check if check else torch.nan)
-        self.history[check] = torch.stack([loss, correlations[-1].sum(-1), errors[-1]], -1)
+        figures = torch.broadcast_tensors(loss, correlations[-1].sum(-1), errors[-1])
+        self.history[check] = torch.stack(figures, -1)
         self.n_checks += 1
 
-    def _votes(self, outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
+    def _held_out_errors(self, members: Members, outcome: Outcome) -> Tensor:
+        """The sum of each fold's errors on its held-out rows, (folds, its members)."""
+        tested, everyone = self.data.test_rows, self._rows(members, 0, 0)
+        # The whole study holds no row out, and goes along as padding.
+        padded = pad_sequence([*tested, tested[0][:0]], True, -1)[everyone.views]
+        totals = outcome.latents.new_zeros(len(padded))
+        with _evaluating(members):
+            for index in padded.split(self._rows_at_once(members), 1):
+                rows = Rows(everyone.views, everyone.settings, index.clamp_min(0))
+                white = outcome.latents.take_along_dim(rows.index[..., None], 1)
+                errors = self.errors(members.networks, rows, white, outcome)
+                totals += (errors * (index >= 0)).sum(1)
+        return totals.unflatten(0, (self.n_views, -1))[:-1]
+
+    def _votes(
+        self, members: Members, outcome: Outcome, errors: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Over each view's voters: correlations (views, settings, k), errors, and row count."""
         tested = self.data.test_rows
-        sums = torch.stack([score_sums(pair) for pair in self.held_out(self.members, outcome)])
+        sums = torch.stack([score_sums(pair) for pair in self.held_out(members, outcome)])
         pooled = torch.tensordot(self.voters.to(sums), sums, 1)
-        by_view = outcome.errors.unflatten(0, (self.n_views, -1))
-        errors = torch.stack([by_view[fold][:, rows].sum(1) for fold, rows in enumerate(tested)])
         n_rows = self.voters @ self.voters.new_tensor([[len(rows)] for rows in tested])
         mean_errors = (self.voters @ errors / n_rows).clamp_min(1e-12)
         return pooled_correlations(pooled[None]).float(), mean_errors, n_rows
@@ -238,20 +257,13 @@ class ConditionalModule(LightningModule):
     @torch.no_grad()
     def outcome(self, members: Members) -> Outcome:
         """Run `members`, which are `self.members` or `self.kept`, on all rows without noise."""
-        n_rows = self.data.x.shape[1]
-        step = max(1, _VALUES_AT_ONCE // (len(members.weights) * self.plan.row_size))
+        n_rows, step = self.data.x.shape[1], self._rows_at_once(members)
         parts = [self._rows(members, at, min(at + step, n_rows)) for at in range(0, n_rows, step)]
-        was_training = members.training
-        members.eval()
-        results = [self.latents(members.networks, rows, noisy=False) for rows in parts]
-        latents = torch.cat([latents for latents, _ in results], 1)
+        with _evaluating(members):
+            results = [self.latents(members.networks, rows, noisy=False) for rows in parts]
+        latents, extra = (torch.cat(pieces, 1) for pieces in zip(*results, strict=True))
         whitening = Whitening.of(latents, self.n_modes, self.data.shares[parts[0].views])
-        errors = [
-            self.errors(members.networks, rows, whitening(latents), extra, whitening)
-            for rows, (latents, extra) in zip(parts, results, strict=True)
-        ]
-        members.train(was_training)
-        return Outcome(whitening(latents), whitening, torch.cat(errors, 1))
+        return Outcome(whitening(latents), whitening, extra)
 
     @torch.no_grad()
     def held_out(self, members: Members, outcome: Outcome) -> list[Scores]:
@@ -286,6 +298,9 @@ class ConditionalModule(LightningModule):
             weights.grad = gram @ weights - cross
             proximal.step()
 
+    def _rows_at_once(self, members: Members) -> int:
+        return max(1, _VALUES_AT_ONCE // (len(members.weights) * self.plan.row_size))
+
     def _rows(self, members: Members, first: int, end: int) -> Rows:
         """The rows from `first` up to `end`, for every one of `members`."""
         places = torch.arange(len(members.weights), device=self.voters.device)
@@ -297,3 +312,11 @@ class ConditionalModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Checks are counted in the state, so Lightning's own counters start again."""
         checkpoint.pop("loops", None)
+
+
+@contextmanager
+def _evaluating(members: Members) -> Iterator[None]:
+    was_training = members.training
+    members.eval()
+    yield
+    members.train(was_training)

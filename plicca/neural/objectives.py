@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from plicca.neural.folddata import FoldData, Whitening
-from plicca.neural.module import ConditionalModule, Rows
+from plicca.neural.module import ConditionalModule, Outcome, Rows
 from plicca.neural.plan import Plan
 
 # Keeps a variance that can reach zero from taking over the loss.
@@ -80,9 +80,7 @@ class VAEModule(ConditionalModule):
         divergence = (prior_variances.log() - extra.mean(1)).sum(-1) / 2
         return self.plan.beta * reconstruction + divergence
 
-    def errors(
-        self, networks: nn.ModuleDict, rows: Rows, white: Tensor, extra: Tensor, scaling: Whitening
-    ) -> Tensor:
+    def errors(self, networks: nn.ModuleDict, rows: Rows, white: Tensor, whole: Outcome) -> Tensor:
         """The squared error of each row's reconstruction."""
         least = self.floors[rows.views, None] * self.targets.shape[-1]
         return self._squared_errors(networks, rows, white) + rows.of(self.unreached) + least
@@ -111,12 +109,10 @@ class FlowModule(ConditionalModule):
         base = (residuals.square().mean(1) + _FLOOR).log().sum(-1) / 2
         return base - self.plan.beta * (extra.mean(1) + whitening.log_determinant())
 
-    def errors(
-        self, networks: nn.ModuleDict, rows: Rows, white: Tensor, extra: Tensor, scaling: Whitening
-    ) -> Tensor:
+    def errors(self, networks: nn.ModuleDict, rows: Rows, white: Tensor, whole: Outcome) -> Tensor:
         """The squared length of each row's latents, at the scale where the flow keeps volumes."""
-        log_stretch = (extra + scaling.log_determinant()[:, None]) / white.shape[-1]
-        return white.square().mean(-1) * (-2 * log_stretch.mean(1, keepdim=True)).exp()
+        log_stretch = (whole.extra.mean(1) + whole.whitening.log_determinant()) / white.shape[-1]
+        return white.square().mean(-1) * (-2 * log_stretch[:, None]).exp()
 
 
 def _variance(values: Tensor, shares: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import identity
+from plicca.core.arrays import allocate
 from plicca.core.state import Saved
 
 # A centre is the mean of this many subjects, so that a saved model holds no subject's own values.
@@ -51,10 +51,13 @@ class RadialUnits(Saved):
 
     def at(self, points: Tensor) -> Tensor:
         """The activity for rows to which the metric has been applied."""
-        squares = points.square().sum(-1, keepdim=True) + self.centres.square().sum(-1)
-        distances = torch.addmm(squares, points, self.centres.mT, alpha=-2)
+        activity = allocate((len(self.sharpness), len(points), len(self.centres)), points)
+        distances = torch.mm(points, -2 * self.centres.mT, out=activity[0])
+        distances.add_(points.square().sum(-1, keepdim=True)).add_(self.centres.square().sum(-1))
+        torch.mul(distances, -self.sharpness[1:, None, None], out=activity[1:])
+        distances.mul_(-self.sharpness[0])
         # The floor keeps subnormal numbers, which are slow, out of later products.
-        return (-self.sharpness[:, None, None] * distances).clamp_(-40, 0).exp_()
+        return activity.clamp_(-40, 0).exp_()
 
 
 @dataclass
@@ -84,8 +87,10 @@ class RadialMap(Saved):
             self.bias - origin @ self.linear + offset, self.linear, units, self.weights
         )
 
-    def on_leading(self, n_inputs: int) -> "RadialMap":
-        """This map of the first columns of `n_inputs`, for units without a metric."""
-        first = identity(n_inputs, self.linear)[:, : len(self.linear)]
-        units = [replace(part, metric=first) for part in self.units]
-        return RadialMap(self.bias, first @ self.linear, units, self.weights)
+    def after(self, matrix: Tensor) -> "RadialMap":
+        """A linear map followed by this one."""
+        units = [
+            replace(part, metric=matrix if part.metric is None else matrix @ part.metric)
+            for part in self.units
+        ]
+        return RadialMap(self.bias, matrix @ self.linear, units, self.weights)

@@ -5,14 +5,17 @@ cost, each row's prediction by the fit without it, on which selection can be jud
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh, identity
+from plicca.core.spectral import identity
 from plicca.neural.radial import RadialMap, RadialUnits
+from plicca.neural.ridges import Ridges
 
 _RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
 # With less, radial units that follow noise can spike between the training rows.
@@ -22,67 +25,25 @@ _ENSEMBLE_SIZE = 6
 # Larger groups are left out in parts, which bounds memory and affects tuning alone.
 _LARGEST_BLOCK = 64
 _CHUNK = 2**23
+# With more rows, radial units are solved in single precision, which is ample at their ridges.
+_FEW_ROWS = 256
 
 
-class _Basis:
-    """Orthonormal scores of one set of features, with the filters that shrink them."""
+class Smoothed(NamedTuple):
+    """A fitted `map`, and its predictions (n, t) of the training rows: `left_out`, and `seen`."""
 
-    def __init__(
-        self,
-        features: Tensor,
-        to_prior: Tensor | None,
-        blocks: list[Tensor],
-        ridges: np.ndarray,
-        ranks: Sequence[int] = (),
-    ) -> None:
-        """`to_prior` maps the features to those whose weights the ridge penalises evenly."""
-        self.mean = features.mean(0)
-        shaped = features - self.mean if to_prior is None else (features - self.mean) @ to_prior
-        values, vectors = eigh(shaped.mT @ shaped)
-        rank = max(1, int((values > 1e-10 * values[-1]).sum()))
-        values, vectors = values.flip(0)[:rank].clamp_min(1e-30), vectors.flip(1)[:, :rank]
-        self.to_weights = vectors / values.sqrt()
-        self.scores = shaped @ self.to_weights
-        if to_prior is not None:
-            self.to_weights = to_prior @ self.to_weights
+    map: RadialMap
+    left_out: Tensor
+    seen: Tensor
 
-        filters = values / (values + values[0] * values.new_tensor(ridges)[:, None])
-        # Ridges too small to matter repeat each other; those that interpolate predict nothing.
-        freedom = filters.sum(1)
-        useful = (freedom < 0.9 * (len(features) - 1)) & (freedom > freedom.roll(-1) + 0.1)
-        useful[-1] = True
-        filters = filters[useful]
-        cuts = values.new_tensor([cut for cut in ranks if cut < min(rank, len(features) / 2)])
-        truncations = torch.arange(rank, device=values.device) < cuts[:, None]
-        filters = torch.cat([filters, truncations.to(values)])
-        self.filters = filters
-        self.blocks = blocks
-        leverages = self.filters @ self.scores.square().mT + 1 / len(features)
-        self.inflation = 1 / (1 + 1e-9 - leverages[..., None])
-        self.inflations = [self._block_inflation(rows) for rows in blocks]
 
-    def _block_inflation(self, rows: Tensor) -> Tensor:
-        """(I − H)⁻¹ within each block of rows (blocks, size), for each filter's hat matrix H."""
-        scores = self.scores[rows]
-        hat = torch.stack([(scores * weights) @ scores.mT for weights in self.filters])
-        rest = (1 + 1e-9) * identity(rows.shape[1], hat) - hat - 1 / len(self.scores)
-        return torch.linalg.inv(rest)
+class _Layer(NamedTuple):
+    """Radial `units`, their mean activity, and the Cholesky `roots` of their kernel matrices."""
 
-    def left_out(self, targets: Tensor, chosen: slice = slice(None)) -> Tensor:
-        """(filters, n, t): the prediction of each row by the fit without its block.
-
-        The mean of the other rows mirrors a row's own value, so it is left out as well.
-        """
-        filters, n_rows = self.filters[chosen], len(targets)
-        coefficients = filters.mT[:, :, None] * (self.scores.mT @ targets)[:, None]
-        fitted = (self.scores @ coefficients.flatten(1)).unflatten(1, (len(filters), -1))
-        excess = fitted.movedim(1, 0).sub_(targets)
-        predictions = torch.addcmul(targets * n_rows / (n_rows - 1), self.inflation[chosen], excess)
-        for rows, inflation in zip(self.blocks, self.inflations, strict=True):
-            own = targets[rows]
-            without_mean = own + own.sum(1, keepdim=True) / (n_rows - rows.shape[1])
-            predictions[:, rows] = without_mean + inflation[chosen] @ excess[:, rows]
-        return predictions
+    units: RadialUnits
+    means: Tensor
+    roots: Tensor
+    bases: list[Ridges]
 
 
 class Smoothers:
@@ -108,74 +69,96 @@ class Smoothers:
     ) -> None:
         self.inputs = inputs
         self.blocks = _blocks(groups, len(inputs), inputs.device)
-        self.linear = [_Basis(inputs, metric, self.blocks, _RIDGES, _RANKS) for metric in metrics]
-        unit = identity(inputs.shape[1], inputs)
-        metrics = [*metrics, *(unit[:, :rank] for rank in leading)]
-        self.units = [RadialUnits.among(inputs, metric, rng) for metric in metrics if radial]
-        ridges = _RIDGES if precise else _RIDGES[_RIDGES > _LEAST_RADIAL_RIDGE]
-        self.radial = [self._radial_bases(units, ridges) for units in self.units]
-        self.bases = self.linear + [basis for widths in self.radial for basis in widths]
-
-    def _radial_bases(self, units: RadialUnits, ridges: np.ndarray) -> list[_Basis]:
-        """Nyström's approximation to kernel ridge regression, at each width."""
-        unit = identity(len(units.centres), self.inputs)
-        roots = torch.linalg.cholesky(units.at(units.centres) + 1e-6 * unit)
-        inverses = torch.linalg.solve_triangular(roots.mT, unit, upper=True)
-        return [
-            _Basis(activity, inverse, self.blocks, ridges)
-            for activity, inverse in zip(units(self.inputs), inverses, strict=True)
+        self.metrics = metrics
+        self.dtype = torch.float64 if precise or len(inputs) <= _FEW_ROWS else torch.float32
+        centred = inputs - inputs.mean(0)
+        self.linear = [
+            Ridges(centred if metric is None else centred @ metric, self.blocks, _RIDGES, _RANKS)
+            for metric in metrics
         ]
+        unit = identity(inputs.shape[1], inputs)
+        ridges = _RIDGES if precise else _RIDGES[_RIDGES > _LEAST_RADIAL_RIDGE]
+        self.layers = [
+            self._layer(RadialUnits.among(inputs, metric, rng), ridges)
+            for metric in [*metrics, *(unit[:, :rank] for rank in leading)]
+            if radial
+        ]
+        self.bases = self.linear + [basis for layer in self.layers for basis in layer.bases]
+
+    def _layer(self, units: RadialUnits, ridges: np.ndarray) -> _Layer:
+        """Nyström's approximation to kernel ridge regression, at each width."""
+        kernels = units.at(units.centres)
+        kernels.diagonal(dim1=1, dim2=2).add_(1e-6)
+        roots, activity = torch.linalg.cholesky(kernels), units(self.inputs)
+        means = activity.mean(1, keepdim=True)
+        # In place, each row becomes features whose weights the ridge penalises evenly.
+        features = activity.sub_(means).mT
+        torch.linalg.solve_triangular(roots, features, upper=False, out=features)
+        bases = [Ridges(part.to(self.dtype), self.blocks, ridges) for part in activity]
+        return _Layer(units, means, roots, bases)
 
     def left_out(self, targets: Tensor) -> Iterator[Tensor]:
-        """Leave-out predictions (some smoothers, n, t) of every second smoother, in batches."""
-        step = 2 * max(1, _CHUNK // targets.numel())
+        """Leave-out predictions (some smoothers, t, n) of every second smoother, in batches."""
+        step, rows = 2 * max(1, _CHUNK // targets.numel()), targets.mT.contiguous()
         for basis in self.bases:
             for first in range(0, len(basis.filters), step):
-                yield basis.left_out(targets, slice(first, first + step, 2))
+                errors = basis.errors(rows, slice(first, first + step, 2))
+                yield errors.transpose(0, 1).to(self.dtype).add_(rows.to(self.dtype))
 
     def prominence(self, targets: Tensor) -> Tensor:
         """(t,): a cheap ranking of standardised targets by how well some smoother fits them."""
-        statistics = []
-        for basis in self.bases:
-            excess = (basis.scores.mT @ targets).square() - 1
-            statistics.append(basis.filters @ excess / basis.filters.norm(dim=1, keepdim=True))
-        return torch.cat(statistics).amax(0)
+        statistics = [
+            (basis.project(targets.mT).square() - 1) @ basis.filters.mT / basis.filters.norm(dim=1)
+            for basis in self.bases
+        ]
+        return torch.cat(statistics, 1).amax(1)
 
-    def fit(self, targets: Tensor, *, alike: float = 0.0) -> tuple[RadialMap, Tensor]:
-        """For each target, the best average of a few smoothers, and its leave-out predictions.
+    def fit(self, targets: Tensor, *, alike: float = 0.0) -> Smoothed:
+        """For each of `targets` (n, t), the best average of a few smoothers.
 
         White targets take the share `alike` from the one average that suits them all best.
         """
-        n_smoothers = sum(len(basis.filters) for basis in self.bases)
-        width = targets.shape[1] if alike else max(1, _CHUNK // (n_smoothers * len(targets)))
-        parts = [self._average(part, alike) for part in targets.split(width, dim=1)]
-        *coefficients, left_out = (torch.cat(pieces, 1) for pieces in zip(*parts, strict=True))
-        weights = {
-            basis: basis.to_weights @ part
-            for basis, part in zip(self.bases, coefficients, strict=True)
-        }
-        bias = -torch.stack([basis.mean @ part for basis, part in weights.items()]).sum(0)
-        linear = torch.stack([weights[basis] for basis in self.linear]).sum(0)
-        radial = [torch.stack([weights[basis] for basis in widths]) for widths in self.radial]
-        return RadialMap(bias, linear, self.units, radial), left_out
+        sizes, rows = [len(basis.filters) for basis in self.bases], targets.mT.contiguous()
+        width = len(rows) if alike else max(1, _CHUNK // (sum(sizes) * len(targets)))
+        parts = [self._average(part, alike) for part in rows.split(width)]
+        shares, errors = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
+        weights, seen = {}, torch.zeros_like(rows)
+        for basis, share in zip(self.bases, shares.split(sizes, 1), strict=True):
+            if bool(share.any()):
+                coefficients = share.to(basis.filters) @ basis.filters * basis.project(rows)
+                weights[basis] = (coefficients @ basis.to_weights.mT).mT.to(targets)
+                seen += coefficients @ basis.scores.mT
+        return Smoothed(self._map(weights, len(rows)), (rows + errors).mT, seen.mT)
 
-    def _average(self, targets: Tensor, alike: float) -> list[Tensor]:
-        """Coefficients on each basis, then the leave-out predictions, of a greedy ensemble."""
-        candidates = torch.cat([basis.left_out(targets) for basis in self.bases]).permute(2, 0, 1)
-        errors = candidates - targets.mT[:, None]
-        products = errors @ errors.mT / len(targets)
+    def _average(self, targets: Tensor, alike: float) -> tuple[Tensor, Tensor]:
+        """A greedy ensemble's shares (t, smoothers) and leave-out errors (t, n), for (t, n)."""
+        errors = torch.cat([basis.errors(targets).to(self.dtype) for basis in self.bases], 1)
+        products = errors @ errors.mT / targets.shape[1]
         shares = _greedy_shares(products)
         if alike:
             # A gain in explained variance adds most to the weakest correlation.
             explained = 1 - products.diagonal(dim1=1, dim2=2).amin(1)
             pooled = (products / explained.clamp_min(0.02).sqrt()[:, None, None]).sum(0)
             shares = shares.lerp(_greedy_shares(pooled[None]), alike)
-        by_basis = shares[:, 0].split([len(basis.filters) for basis in self.bases], dim=1)
-        coefficients = [
-            (share @ basis.filters).mT * (basis.scores.mT @ targets)
-            for basis, share in zip(self.bases, by_basis, strict=True)
-        ]
-        return [*coefficients, (shares @ candidates)[:, 0].mT]
+        return shares[:, 0], (shares @ errors)[:, 0]
+
+    def _map(self, weights: dict[Ridges, Tensor], n_targets: int) -> RadialMap:
+        """The map with these `weights` on the features of the bases in use, and no other unit."""
+        linear = self.inputs.new_zeros(self.inputs.shape[1], n_targets)
+        for basis, metric in zip(self.linear, self.metrics, strict=True):
+            if basis in weights:
+                linear += weights[basis] if metric is None else metric @ weights[basis]
+        fitted = RadialMap(-self.inputs.mean(0) @ linear, linear, [], [])
+        for units, means, roots, bases in self.layers:
+            if used := [width for width, basis in enumerate(bases) if basis in weights]:
+                parts = [
+                    torch.linalg.solve_triangular(roots[at].mT, weights[bases[at]], upper=True)
+                    for at in used
+                ]
+                fitted.units.append(replace(units, sharpness=units.sharpness[used]))
+                fitted.weights.append(torch.stack(parts))
+                fitted.bias -= (means[used] @ fitted.weights[-1]).sum((0, 1))
+        return fitted
 
 
 def _greedy_shares(products: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ def encoder_start(
             modes = decodable_modes(view, modes, rng)
         elif not modes.targets.shape[1] and (embedding := unrolled(view, n_latents, rng)):
             return Start(embedding, modes)
-    first = modes.encoder(coordinates)
+    first = modes.seen
     patterns = torch.linalg.pinv(first.mT @ first, hermitian=True) @ first.mT @ coordinates
     axes, scale = _principal(coordinates - first @ patterns, n_latents - first.shape[1])
     axes = axes * scale
@@ -60,24 +60,33 @@ def flow_start(view: View, modes: SparseModes, rng: np.random.Generator) -> Star
     unit = identity(n_latents, values)
     if not n_modes:
         return _whitened(view, modes, Coupling(unit, None, unit), targets)
-    linear, left_out = view.smoothers(rng, radial=False).fit(targets)
+    linear, left_out, _ = view.smoothers(rng, radial=False).fit(targets)
     # A little of the plain covariance keeps the directions independent, however they are shrunk.
     directions = linear.linear + 1e-4 * values.mT @ targets / values.square().sum()
     others = torch.linalg.qr(values.mT @ (values @ directions), mode="complete").Q[:, n_modes:]
     shift = None
     if n_latents > n_modes:
         others = others @ _principal(values @ others, n_latents - n_modes)[0]
-        shift, more = view.smoothers(rng, values @ others).fit(targets - left_out)
+        shift, more, _ = view.smoothers(rng, values @ others).fit(targets - left_out)
         left_out = left_out + more
     reached, within_reach = (correlate(targets, part).sum() for part in (left_out, modes.left_out))
-    if n_latents < 4 * n_modes or reached > _NEARLY * within_reach:
-        coupling = Coupling(torch.cat([directions, others], 1), shift, unit)
-        return _whitened(view, modes, coupling, left_out)
-    kept, faint = unit.tensor_split([n_latents - n_modes], dim=1)
-    shift, left_out = view.smoothers(rng, values @ kept).fit(targets)
+    coupling = Coupling(torch.cat([directions, others], 1), shift, unit)
+    if n_latents >= 4 * n_modes and reached < _NEARLY * within_reach:
+        other, other_left_out = _with_stand_ins(values, modes)
+        if correlate(targets, other_left_out).sum() > reached:
+            coupling, left_out = other, other_left_out
+    return _whitened(view, modes, coupling, left_out)
+
+
+def _with_stand_ins(values: Tensor, modes: SparseModes) -> tuple[Coupling, Tensor]:
+    """The modes' own encoder as a shift of the faintest coordinates, and its leave-out values."""
+    unit = identity(values.shape[1], values)
+    kept, faint = unit.tensor_split([-modes.targets.shape[1]], dim=1)
+    shift = modes.encoder.after(kept.mT)
+    left_out = modes.left_out + shift(values @ kept) - modes.seen
     faint = faint * _FAINTNESS * left_out.std(0) / (values @ faint).std(0)
     coupling = Coupling(torch.cat([faint, kept], 1), shift, unit, has_stand_ins=True)
-    return _whitened(view, modes, coupling, left_out + values @ faint)
+    return coupling, left_out + values @ faint
 
 
 def _whitened(view: View, modes: SparseModes, coupling: Coupling, left_out: Tensor) -> Start:

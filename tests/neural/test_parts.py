@@ -61,14 +61,16 @@ def test_leave_out_predictions_equal_refitting_without_the_group(groups):
         out = labels == label
         refit = Ridge(ridge).fit(inputs[~out].numpy(), targets[~out, 0].numpy())
         expected = refit.predict(inputs[out].numpy()) - float(targets[~out].mean())
-        assert_allclose(basis.left_out(targets)[2, out, 0], expected, atol=1e-6)
+        errors = basis.errors(targets.T)[0, 2]
+        assert_allclose((targets[:, 0] + errors)[out], expected, atol=1e-6)
 
 
 def test_smoothers_find_a_curve_that_no_line_does():
     rng = np.random.default_rng(2)
     inputs, new = centred(rng, 300, 2), centred(rng, 200, 2)
     truth = inputs[:, :1].abs()
-    fitted, left_out = Smoothers(inputs, None, rng).fit(truth - truth.mean())
+    fitted, left_out, seen = Smoothers(inputs, None, rng).fit(truth - truth.mean())
+    assert_allclose(fitted(inputs), seen, atol=1e-4)
     assert (fitted(new) + truth.mean() - new[:, :1].abs()).abs().median() < 0.05
     assert np.corrcoef(left_out[:, 0], truth[:, 0])[0, 1] > 0.97
 
