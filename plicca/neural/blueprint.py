@@ -8,12 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from plicca.core.state import Saved
-from plicca.neural.networks import ConvolutionalDecoder, ConvolutionalEncoder, Perceptron
+from plicca.neural.networks import ConvolutionalDecoder, ConvolutionalEncoder, Layer, Perceptron
 
 
 @dataclass
 class Blueprint(Saved):
-    """One of plicca's networks by name and size, and once trained the weights of one member."""
+    """One of plicca's networks by name and size, and the weights of one member.
+
+    It has none while its last layers are still zero, so that it does nothing and can be skipped.
+    """
 
     kind: str
     settings: dict[str, Any]
@@ -30,6 +33,9 @@ class Blueprint(Saved):
 
     def trained(self, network: nn.Module, member: int) -> "Blueprint":
         """This blueprint with the weights of one member of `network`."""
+        last = [part for part in network.modules() if isinstance(part, Layer) and not part.gain]
+        if not any(bool(part.weight[member].any() | part.bias[member].any()) for part in last):
+            return self
         stacked = dict(network.named_parameters())
         weights = {
             name: (tensor[[member]] if name in stacked else tensor).clone()

@@ -18,7 +18,7 @@ from plicca.neural.networks import joined
 from plicca.neural.radial import RadialMap
 from plicca.neural.views import Principal
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _PLAIN_ROWS_AT_ONCE = 256, 4096
 
 
 @dataclass
@@ -64,25 +64,30 @@ class Autoencoder(Saved):
     def encode(self, features: Tensor) -> Tensor:
         """The means (n, d) of q(Z|Y)."""
         coordinates = self.principal.encode(features)
-        if self.picture is None or is_perceptron(self.encoder):
-            inputs = coordinates[:, : self.n_coordinates]
-        else:
-            inputs = self.picture.encode(features)
-        latents = run(self.encoder, inputs)[:, : len(self.gains)] * self.gains
+        latents = coordinates.new_zeros(len(coordinates), len(self.gains))
         if self.start is not None:
             latents += self.start(coordinates)
+        if not _is_idle(self.encoder):
+            if self.picture is None or is_perceptron(self.encoder):
+                inputs = coordinates[:, : self.n_coordinates]
+            else:
+                inputs = self.picture.encode(features)
+            latents.addcmul_(run(self.encoder, inputs)[:, : len(self.gains)], self.gains)
         return self.whitening(latents)
 
     def decode(self, latents: Tensor) -> Tensor:
         """The mean (n, q) of p(Y|Z)."""
         latents = latents if self.anchors is None else self.anchors(latents)
-        outputs = latents @ self.patterns + run(self.decoder, latents).flatten(1)
+        outputs = latents @ self.patterns
+        if not _is_idle(self.decoder):
+            outputs += run(self.decoder, latents).flatten(1)
+        polish = None if self.polish is None else self.polish(latents)
         if self.picture is None or is_perceptron(self.decoder):
-            features = self.principal.decode(outputs)
+            features = self.principal.decode(outputs if polish is None else outputs + polish)
         else:
             features = self.picture.decode(outputs)
-        if self.polish is not None:
-            features = features + self.principal.decode(self.polish(latents))
+            if polish is not None:
+                features += self.principal.decode(polish)
         return features if self.link is None else self.link(features)
 
     def log_determinant(self, features: Tensor) -> Tensor:
@@ -108,7 +113,9 @@ class Bijection(Saved):
 
     def decode(self, latents: Tensor, *, typical: bool = False) -> Tensor:
         """Features (n, q): the first stage's reconstruction of whatever encodes to `latents`."""
-        started = self.flow.network().generate(self.whitening.inverse(latents)[None])[0]
+        started = self.whitening.inverse(latents)
+        if not _is_idle(self.flow):
+            started = self.flow.network().generate(started[None])[0]
         return self.first.decode(self.start.inverse(started, typical=typical))
 
     def log_determinant(self, features: Tensor) -> Tensor:
@@ -121,7 +128,14 @@ class Bijection(Saved):
         return first + constant + self._flow(features)[1][0]
 
     def _flow(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.flow.network()(self.start(self.first.encode(features))[None])
+        started = self.start(self.first.encode(features))[None]
+        if _is_idle(self.flow):
+            return started, torch.zeros_like(started[..., 0])
+        return self.flow.network()(started)
+
+
+def _is_idle(network: Any) -> bool:
+    return isinstance(network, Blueprint) and network.weights is None
 
 
 def is_perceptron(network: Any) -> bool:
@@ -132,7 +146,7 @@ def is_perceptron(network: Any) -> bool:
 @torch.no_grad()
 def run(network: Blueprint | nn.Module, inputs: Tensor) -> Tensor:
     """A trained network's output in double precision. A user's runs in its own precision."""
-    parts = inputs.split(_ROWS_AT_ONCE)
+    parts = inputs.split(_PLAIN_ROWS_AT_ONCE if is_perceptron(network) else _ROWS_AT_ONCE)
     if isinstance(network, Blueprint):
         built = network.network()
         return torch.cat([built(part[None])[0] for part in parts])

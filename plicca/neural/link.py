@@ -13,6 +13,7 @@ from plicca.core.state import Saved
 _N_KNOTS = 24
 _LEAST_GAIN = 0.03
 _VALUES_PER_KNOT = 200
+_VALUES_AT_ONCE = 2**18
 
 
 @dataclass
@@ -45,12 +46,16 @@ class Link(Saved):
         return link if link.corrections @ cross > _LEAST_GAIN * errors @ errors else None
 
     def __call__(self, features: Tensor) -> Tensor:
-        knots, above = self._places(features)
-        return features + self.corrections[knots].lerp(self.corrections[knots + 1], above)
+        """Correct `features` (n, q) in place."""
+        slopes = self.corrections.diff()
+        for part in features.split(_VALUES_AT_ONCE // features.shape[1] + 1):
+            knots, above = self._places(part)
+            part.add_(self.corrections.take(knots)).addcmul_(slopes.take(knots), above)
+        return features
 
     def _places(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The knot below each value, and the share of the way to the next."""
         last = len(self.corrections) - 1
-        places = ((features + self.means - self.low) / self.step).clamp(0, last)
-        knots = places.long().clamp_max(last - 1)
-        return knots, places - knots
+        places = (features + (self.means - self.low)).div_(self.step).clamp_(0, last)
+        knots = places.long().clamp_max_(last - 1)
+        return knots, places.sub_(knots)

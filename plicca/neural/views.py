@@ -8,6 +8,7 @@ from torch import Tensor
 
 from plicca.cca.principal import principal_axes
 from plicca.cca.study import Study
+from plicca.core.arrays import allocate
 from plicca.core.folds import Split
 from plicca.core.state import Saved
 from plicca.neural.smoothers import Smoothers
@@ -31,11 +32,13 @@ class Principal(Saved):
 
     def encode(self, features: Tensor) -> Tensor:
         """Coordinates (n, r)."""
-        return features @ self.axes / self.scale
+        return (features @ self.axes).div_(self.scale)
 
     def decode(self, coordinates: Tensor) -> Tensor:
         """Features (n, q) of any number of leading coordinates."""
-        return coordinates @ self.axes[:, : coordinates.shape[1]].mT * self.scale
+        features = allocate((len(coordinates), len(self.axes)), coordinates)
+        axes = self.axes[:, : coordinates.shape[1]]
+        return torch.mm(coordinates * self.scale, axes.mT, out=features)
 
 
 @dataclass
