@@ -62,12 +62,10 @@ class FirstStage(Saved):
             stage.reducer.set_params(**unseeded)
         takes_times = times is not None and "times" in signature(reducer.fit).parameters
         extra = {"times": times} if takes_times else {}
-        if isinstance(rows, slice) and isinstance(reducer, Estimator):
-            reduce = getattr(stage.reducer, "fit_transform", None)
-            if reduce is not None:
-                return stage, stage._flat(reduce(stage._given(y), **extra), y)
         if isinstance(reducer, StreamedSubspace):
             stage.reducer.fit(y, rows if isinstance(rows, Tensor) else None)
+        elif isinstance(reducer, Estimator) and hasattr(reducer, "fit_transform"):
+            return stage, stage._fit_transform(y, rows, extra)
         else:
             stage.reducer.fit(stage._given(y[rows]), **extra)
         return stage, stage._flat(stage.reducer.transform(stage._given(y)), y)
@@ -91,6 +89,17 @@ class FirstStage(Saved):
             features = as_tensor(self.reducer.inverse_transform(given), "y", features.device)
         return features.reshape(len(features), *self.shape)
 
+    def _fit_transform(self, y: Tensor, rows: Rows, extra: dict[str, Any]) -> Tensor:
+        """plicca's own reducers give the features of their training rows for free."""
+        seen = self._flat(self.reducer.fit_transform(y[rows], **extra), y)
+        if isinstance(rows, slice):
+            return seen
+        features = seen.new_empty(len(y), seen.shape[1]).index_copy_(0, rows, seen)
+        others = torch.ones(len(y), dtype=torch.bool, device=y.device).index_fill_(0, rows, False)
+        if bool(others.any()):
+            features[others] = self.features(y[others])
+        return features
+
     @property
     def _takes_tensors(self) -> bool:
         frozen = isinstance(self.reducer, FrozenEstimator)
@@ -110,7 +119,7 @@ class FirstStage(Saved):
     def _flat(self, reduced: Any, y: Tensor) -> Tensor:
         features = _as_features(reduced, y)
         self.reduced_shape = tuple(features.shape[1:])
-        return features.reshape(len(y), -1)
+        return features.reshape(len(features), -1)
 
 
 def check_reducer(reducer: Any) -> None:
