@@ -1,21 +1,31 @@
 """Functions of symmetric matrices, batched over leading axes."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 # CUDA's batched solver has failed on more than about 32,000 matrices.
 _MOST_MATRICES = 16_384
+# On a CPU, LAPACK takes a batch in turn, and gives matrices up to this side one thread.
+_SERIAL_SIDE = 32
+_VALUES_PER_THREAD = 2**15
 
 
 def eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Ascending eigenvalues (..., m) and eigenvectors (..., m, m) of symmetric (..., m, m)."""
-    if matrices.shape[:-2].numel() <= _MOST_MATRICES:
+    count, side = matrices.shape[:-2].numel(), matrices.shape[-1]
+    n_threads = 1
+    if matrices.device.type == "cpu" and side <= _SERIAL_SIDE:
+        n_threads = max(1, min(torch.get_num_threads(), matrices.numel() // _VALUES_PER_THREAD))
+    if n_threads == 1 and count <= _MOST_MATRICES:
         values, vectors = torch.linalg.eigh(matrices)
         return values, vectors
-    parts = [torch.linalg.eigh(part) for part in matrices.flatten(0, -3).split(_MOST_MATRICES)]
-    values, vectors = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
+    pieces = matrices.flatten(0, -3).split(min(-(-count // n_threads), _MOST_MATRICES))
+    with ThreadPoolExecutor(n_threads) as pool:
+        parts = list((pool.map if n_threads > 1 else map)(torch.linalg.eigh, pieces))
+    values, vectors = (torch.cat(own) for own in zip(*parts, strict=True))
     return values.reshape(matrices.shape[:-1]), vectors.reshape(matrices.shape)
 
 

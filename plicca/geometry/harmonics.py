@@ -103,5 +103,6 @@ def _slice(
 
 def _orthonormal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal rows Q and a square C with `rows` = C Q."""
-    columns, triangle = linalg.qr(rows.T, mode="economic", overwrite_a=True, check_finite=False)
+    # NumPy and SciPy each bring their own threads, which hold each other up if calls alternate.
+    columns, triangle = np.linalg.qr(rows.T)
     return columns.T, triangle.T
