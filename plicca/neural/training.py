@@ -122,6 +122,10 @@ def train(
             if trainer.interrupted:
                 raise KeyboardInterrupt from None
             raise
+    # The trainer's parts refer to it in cycles, which would keep all the folds' data in memory
+    # until Python's next full collection, many fits later.
+    vars(trainer).clear()
+    module.trainer = None
     module.to(device)
 
 

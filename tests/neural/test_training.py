@@ -1,5 +1,8 @@
 """Checkpoints, resuming and several processes."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -70,3 +73,19 @@ def test_two_processes_agree_with_each_other_and_with_one(tmp_path, monkeypatch)
     assert_array_equal(shared.selected_, alone.selected_)
     assert_allclose(shared.cv_correlations_, alone.cv_correlations_, atol=0.02)
     assert_allclose(plicca.load(tmp_path).encode(y), shared.encode(y), atol=1e-5)
+
+
+def test_a_finished_fit_frees_its_folds_without_a_collection(monkeypatch):
+    modules, train = [], training.train
+
+    def watched(module, *arguments, **options):
+        modules.append(weakref.ref(module))
+        train(module, *arguments, **options)
+
+    monkeypatch.setattr(training, "train", watched)
+    gc.disable()
+    try:
+        make().fit(*bent_study())
+        assert [module() for module in modules] == [None]
+    finally:
+        gc.enable()
