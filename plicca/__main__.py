@@ -1,8 +1,6 @@
 """`python -m plicca`: the same command as `plicca`."""
 
-import sys
-
-from plicca.runs.cli import main
+from plicca.runs.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

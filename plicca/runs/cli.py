@@ -1,12 +1,13 @@
 """The `plicca` command. It loads a command's libraries only once that command is to run."""
 
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from plicca._version import __version__
 from plicca.core.errors import InputError, suggestion
@@ -14,11 +15,22 @@ from plicca.runs.failures import explain
 from plicca.runs.usage import COMMANDS, command_help, general_help
 
 _HELP = {"-h", "--help"}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command line, by default the process's own, and return its exit status."""
-    command, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+def program(*leading: str) -> NoReturn:
+    """Run the process's command line, after any `leading` arguments, and exit."""
+    # The libraries make millions of lasting objects. Searching those for garbage, as they are
+    # imported and again at the exit, would take a quarter of a small run's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main([*leading, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    command, *rest = arguments or ["--help"]
     if command in _HELP:
         print(general_help())
     elif command == "--version":

@@ -38,6 +38,14 @@ def test_a_long_batch_is_decomposed_in_parts(monkeypatch):
     torch.testing.assert_close(spectral.compose(*spectral.eigh(matrices)), matrices)
 
 
+def test_threads_share_a_batch_of_small_matrices(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    matrices = gram((2, 250, 16, 20))
+    values, vectors = spectral.eigh(matrices)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(matrices), atol=1e-10)
+    np.testing.assert_allclose(vectors * values[..., None, :] @ vectors.mT, matrices, atol=1e-10)
+
+
 def test_symmetrize():
     assert spectral.symmetrize(torch.tensor([[1.0, 4], [0, 3]])).tolist() == [[1, 2], [2, 3]]
 
