@@ -16,7 +16,7 @@ from plicca.core.arrays import as_tensor, require_finite
 from plicca.core.device import Device
 from plicca.core.errors import InputError
 from plicca.core.settings import check_number
-from plicca.core.spectral import eigh, matrix_power, pseudo_power
+from plicca.core.spectral import eigh, identity, matrix_power, pseudo_power
 
 # Directions with less than this share of the largest variance count as absent.
 _RANK_TOLERANCE = 1e-13
@@ -123,7 +123,7 @@ def _span(vectors: Tensor, complement: bool = False) -> Tensor:
 def _farthest(direction: Tensor, offsets: Tensor, maps: Tensor) -> float:
     """The largest directionᵀ w with every ‖offsets[c] + maps[c] w‖ ≤ 1, by a log barrier."""
     point, gap = torch.zeros_like(direction), 1.0
-    identity = torch.diag(torch.ones_like(direction))
+    damping = 1e-6 * identity(len(direction), direction)
     # A constraint can be tight at the start, so each is given a sliver of room.
     room = offsets.square().sum(1).clamp_min(1) + 1e-13
     for _ in range(2000):
@@ -133,7 +133,7 @@ def _farthest(direction: Tensor, offsets: Tensor, maps: Tensor) -> float:
         gradient = normals.sum(0) - direction * len(maps) / gap
         # The Hessian is RᵀR. QR finds R without squaring its condition number.
         curved = (maps * (2 / slack).sqrt()[:, None, None]).flatten(0, 1)
-        root = torch.linalg.qr(torch.cat([normals, curved, 1e-6 * identity]), mode="r").R
+        root = torch.linalg.qr(torch.cat([normals, curved, damping]), mode="r").R
         step = -torch.cholesky_solve(gradient[:, None], root, upper=True)[:, 0]
         decrement = float(-gradient @ step) ** 0.5
         point = point + step / (1 + decrement)

@@ -61,25 +61,24 @@ def _natural_grid(time: np.ndarray) -> np.ndarray:
 
 def spanning_counts(curves: Curves, grid: np.ndarray) -> np.ndarray:
     """(p, p) the number of subjects whose follow-up covers both of two grid points."""
-    starts, stops = _spans(curves, grid)
+    begins, ends = (positions(time, grid) for time in _follow_up(curves))
+    starts, stops = np.floor(begins).astype(int), np.ceil(ends).astype(int)
     size = len(grid)
-    ends = np.bincount(starts * size + stops, minlength=size**2).reshape(size, size)
-    counts = np.triu(ends.cumsum(0)[:, ::-1].cumsum(1)[:, ::-1])
+    spans = np.bincount(starts * size + stops, minlength=size**2).reshape(size, size)
+    counts = np.triu(spans.cumsum(0)[:, ::-1].cumsum(1)[:, ::-1])
     return np.maximum(counts, counts.T)
 
 
-def _spans(curves: Curves, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    place, counts = positions(curves.time, grid), curves.counts()
+def _follow_up(curves: Curves) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last time of each subject who has a visit."""
+    counts = curves.counts()
     stops = counts.cumsum()[counts > 0]
-    starts = stops - counts[counts > 0]
-    return np.floor(place[starts]).astype(int), np.ceil(place[stops - 1]).astype(int)
+    return curves.time[stops - counts[counts > 0]], curves.time[stops - 1]
 
 
 def name_unconnected(curves: Curves, grid: np.ndarray) -> None:
     """Refuse cohorts that no subject links, and warn of stray visits and of ends with none."""
-    counts = curves.counts()
-    stops = counts.cumsum()[counts > 0]
-    begins, ends = curves.time[stops - counts[counts > 0]], curves.time[stops - 1]
+    begins, ends = _follow_up(curves)
     if not (ends > begins).any():
         raise InputError(
             f"No subject in curves is seen at two times, so nothing connects {grid[0]:g} to "

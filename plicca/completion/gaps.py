@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from plicca.completion.batches import Batch
+from plicca.core.spectral import identity
 
 # The difference above loses digits as Q grows, which it does for curves with no noise.
 _LARGEST_PRECISION = 3e3
@@ -60,6 +61,11 @@ class GapInverse:
 
 def inverse_from(factor: Tensor) -> tuple[Tensor, Tensor]:
     """The inverses and log determinants of the matrices with these Cholesky factors."""
-    identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
-    root = torch.linalg.solve_triangular(factor, identity, upper=False)
-    return root.mT @ root, 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+    root, log_det = inverse_root_from(factor)
+    return root.mT @ root, log_det
+
+
+def inverse_root_from(factor: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverses of Cholesky factors, and the log determinants of their matrices."""
+    root = torch.linalg.solve_triangular(factor, identity(factor.shape[-1], factor), upper=False)
+    return root, 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)

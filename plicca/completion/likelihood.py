@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from plicca.completion.batches import Batch
-from plicca.completion.gaps import GapInverse, inverse_from
+from plicca.completion.gaps import GapInverse, inverse_from, inverse_root_from
 
 # The least variance of the noise, as a share of the curves' own. It keeps Σ invertible.
 FLOOR = 1e-6
@@ -90,11 +90,8 @@ class Sums:
         """For μ = basis u with white u: u's posterior mean, covariance, and log det precision."""
         precision = basis.mT @ self.information @ basis
         precision.diagonal(dim1=-2, dim2=-1).add_(1)
-        factor = torch.linalg.cholesky_ex(precision).L
-        identity = torch.eye(basis.shape[-1], dtype=basis.dtype, device=basis.device)
-        root = torch.linalg.solve_triangular(factor, identity, upper=False)
+        root, log_det = inverse_root_from(torch.linalg.cholesky_ex(precision).L)
         weights = root.mT @ (root @ (basis.mT @ self.projection[..., None]))
-        log_det = 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         return weights[..., 0], root.mT @ root, log_det
 
 

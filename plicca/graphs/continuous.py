@@ -21,7 +21,7 @@ from plicca.core.random import RandomState
 from plicca.core.settings import check_choice, check_number
 from plicca.graphs.amplitudes import even_amplitudes, shrink
 from plicca.graphs.copies import without_copies
-from plicca.graphs.edges import edge_table
+from plicca.graphs.edges import edge_table, joined
 from plicca.graphs.factors import Factors, from_covariance, from_curves
 from plicca.graphs.gaps import pairwise_error, refine
 from plicca.graphs.memory import require_memory
@@ -202,9 +202,7 @@ class ContinuousGraphicalModel(Estimator):
         automatic = self.threshold == "auto"
         self.threshold_ = choose_threshold(norms) if automatic else float(self.threshold)
         self.strength_, self.precision_norms_ = as_numpy(norms.scaled), as_numpy(norms.raw)
-        self.adjacency_ = (self.strength_ > self.threshold_) & ~np.eye(
-            partition.n_cells, dtype=bool
-        )
+        self.adjacency_ = joined(self.strength_, self.threshold_)
         self.cells_ = as_numpy(partition.labels)
         self.boundaries_ = None if partition.boundaries is None else as_numpy(partition.boundaries)
         self.node_names_ = _cell_names(partition.n_cells, self.boundaries_)

@@ -1,10 +1,20 @@
-"""A fitted graph as a table."""
+"""The edges of a graph: as a mask, a count and a table."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
+
+
+def joined(strengths: np.ndarray, threshold: float = 0.0) -> np.ndarray:
+    """Where `strengths` (..., p, p) exceed `threshold`, off the diagonal."""
+    return (strengths > threshold) & ~np.eye(strengths.shape[-1], dtype=bool)
+
+
+def count_edges(model: Any) -> int:
+    """The number of edges of a fitted model."""
+    return int(model.adjacency_.sum()) // 2
 
 
 def edge_table(model: Any) -> pd.DataFrame:

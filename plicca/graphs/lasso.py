@@ -17,13 +17,13 @@ from plicca.core.progress import progress
 from plicca.core.random import RandomState, make_rng
 from plicca.core.settings import check_choice, check_number
 from plicca.graphs.copies import without_copies
-from plicca.graphs.edges import edge_table
+from plicca.graphs.edges import edge_table, joined
 from plicca.graphs.factors import Factors, from_covariance, from_curves
 from plicca.graphs.gaps import refine_nodes
 from plicca.graphs.nodes import Nodes, describe_nodes, read_curves, read_sizes, require_room
 from plicca.graphs.operator import correlation_matrix
 from plicca.graphs.prepared import Prepared, prepare
-from plicca.graphs.solved import GraphOperators, GraphPath, joined, strengths
+from plicca.graphs.solved import GraphOperators, GraphPath, strengths
 from plicca.graphs.stability import select_stable_size
 from plicca.solvers.glasso import GlassoProblem
 from plicca.solvers.glasso_admm import admm, distant_gap

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, identity
 
 # Eigenvalues below this share of a block's variance are round-off.
 _NEGLIGIBLE = 1e-14
@@ -102,6 +102,5 @@ def gram(factor: Tensor) -> Tensor:
 def correlation_matrix(whitened: Tensor) -> Tensor:
     """R as (p, r, p, r), from Z (k, p, r)."""
     matrix = gram(whitened)
-    identity = torch.eye(matrix.shape[1], dtype=matrix.dtype, device=matrix.device)
-    matrix.diagonal(dim1=0, dim2=2).copy_(identity[..., None])
+    matrix.diagonal(dim1=0, dim2=2).copy_(identity(matrix.shape[1], matrix)[..., None])
     return matrix

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh, spectral
+from plicca.core.spectral import eigh, identity, spectral
 from plicca.graphs.factors import Factors
 from plicca.graphs.operator import BlockOperator
 
@@ -67,7 +67,7 @@ def precision_norms(operator: BlockOperator, ridges: Tensor, factors: Factors) -
     scaled = factor @ spectral(own, _regular_inverse_root)
     norms = PrecisionNorms(
         _cross_norms(factor) + torch.diag(eigh(own)[0][:, -1]),
-        _cross_norms(scaled) + torch.diag(torch.ones_like(ridges[:, 0])),
+        _cross_norms(scaled) + identity(len(ridges), ridges),
         0.0,
     )
     if factors.n_samples is not None:

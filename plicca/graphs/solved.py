@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plicca.core.spectral import symmetrize
 from plicca.core.state import Saved
 from plicca.graphs.memory import require_memory
 from plicca.graphs.operator import correlation_matrix
@@ -62,7 +63,7 @@ class GraphOperators(Saved):
         self._require_room()
         blocks = self.bases[self.rows] @ self.blocks @ self.bases[self.columns].mT
         own = self.rows == self.columns
-        blocks[own] = (blocks[own] + blocks[own].mT) / 2
+        blocks[own] = symmetrize(blocks[own])
         matrix = self._unpadded(BlockMatrix(self.rows, self.columns, blocks).dense(len(self.sizes)))
         matrix.diagonal().add_(1)
         return matrix
@@ -79,11 +80,6 @@ class GraphOperators(Saved):
         sizes = torch.tensor(self.sizes, device=matrix.device)
         points = (torch.arange(matrix.shape[1], device=matrix.device) < sizes[:, None]).flatten()
         return square[points][:, points]
-
-
-def joined(norms: np.ndarray) -> np.ndarray:
-    """Where block `norms` (..., p, p) are not zero, off the diagonal."""
-    return (norms > 0) & ~np.eye(norms.shape[-1], dtype=bool)
 
 
 def strengths(solution: Solution, sizes: list[int]) -> Tensor:

@@ -14,6 +14,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.errors import InputError
+from plicca.graphs.edges import count_edges
 from plicca.plots.style import (
     AS_TEXT,
     BLUE,
@@ -151,7 +152,7 @@ def _boundaries(model: Any) -> np.ndarray | None:
 
 
 def _edge_count(model: Any) -> str:
-    count = int(model.adjacency_.sum()) // 2
+    count = count_edges(model)
     cap = " (set by the cap, not the data)" if getattr(model, "capped_", False) else ""
     return f"{count or 'no'} edge{'' if count == 1 else 's'}{cap}"
 

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import spectral, symmetrize
+from plicca.core.spectral import identity, spectral, symmetrize
 from plicca.solvers.glasso_descent import BlockMatrix, Solution, block_norms
 from plicca.solvers.shrinkage import shrinkage_factor
 
@@ -30,7 +30,7 @@ def admm(
     """
     matrix = correlation.flatten(2).flatten(0, 1)
     if start is None:
-        sparse = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
+        sparse = identity(len(matrix), matrix)
         dual, rho, relaxation = torch.zeros_like(matrix), 1.0, 1.0
     else:
         sparse = start.dense(len(correlation)).to(matrix).view_as(matrix)
@@ -64,8 +64,7 @@ def distant_gap(correlation: Tensor, solution: Solution) -> float:
     matrix = correlation.flatten(2).flatten(0, 1)
     precision = solution.precision.dense(len(correlation)).to(matrix).view_as(matrix)
     largest = block_norms(correlation).fill_diagonal_(0).max()
-    identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
-    dual = (identity - matrix) * (solution.penalty / largest).clamp_max(1)
+    dual = (identity(len(matrix), matrix) - matrix) * (solution.penalty / largest).clamp_max(1)
     return _duality_gap(correlation, precision, dual, solution.penalty)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plicca.core.spectral import identity, symmetrize
 from plicca.solvers.glasso_inverse import SparseInverse
 from plicca.solvers.shrinkage import shrinkage_factor
 
@@ -26,8 +27,7 @@ class BlockMatrix:
     @classmethod
     def identity(cls, n_nodes: int, size: int, like: Tensor) -> "BlockMatrix":
         nodes = torch.arange(n_nodes, device=like.device)
-        eye = torch.eye(size, dtype=like.dtype, device=like.device)
-        return cls(nodes, nodes, eye.repeat(n_nodes, 1, 1))
+        return cls(nodes, nodes, identity(size, like).repeat(n_nodes, 1, 1))
 
     @classmethod
     def of_dense(cls, matrix: Tensor) -> "BlockMatrix":
@@ -108,8 +108,8 @@ def descend(
     work = _WorkingSet(correlation, penalty, start)
     recent = deque([work.objective(work.blocks)], maxlen=8)
     if math.isinf(recent[0]):
-        identity = BlockMatrix.identity(len(correlation), correlation.shape[1], correlation)
-        return descend(correlation, penalty, identity, tol, max_iter)
+        no_edges = BlockMatrix.identity(len(correlation), correlation.shape[1], correlation)
+        return descend(correlation, penalty, no_edges, tol, max_iter)
     work.differentiate()
     epsilon = torch.finfo(correlation.dtype).eps
     step, best, best_at, n_iter = 1.0, math.inf, 0, 0
@@ -205,7 +205,7 @@ class _WorkingSet:
     def _gather_gradient(self) -> None:
         gradient = self._dense_gradient[self._position[self.rows], :, self._position[self.columns]]
         own = (self.rows == self.columns).nonzero()[:, 0]
-        gradient[own] = (gradient[own] + gradient[own].mT) / 2
+        gradient[own] = symmetrize(gradient[own])
         self.gradient = gradient
 
     def update_pattern(self) -> None:

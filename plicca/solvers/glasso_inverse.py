@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plicca.core.spectral import identity
+
 # Beyond these, a dense factorisation is the quicker one.
 _MOST_NEIGHBOURS = 10
 _SMALLEST_CORE = 240
@@ -62,7 +64,7 @@ class SparseInverse:
             start = stop
         self._slots, self._core_slots = tensor(slots), tensor(slots[np.ix_(core, core)])
         self._store = like.new_empty(int(filled.sum()) + 1, size, size)
-        self._identity = torch.eye(size, dtype=like.dtype, device=like.device)
+        self._identity = identity(size, like)
         self.order, self.position = tensor(order), tensor(position)
         self.is_dense = not rounds
 
