@@ -68,7 +68,7 @@ class Subjects:
     def take(self, rows: np.ndarray) -> "Subjects":
         """These rows. Copies of a row are in one group, so no inner split parts them."""
         alone = self.groups is None and np.bincount(rows).max() == 1
-        X, y, confounds = (_take(table, rows) for table in (self.X, self.y, self.confounds))
+        X, y, confounds = (rows_of(table, rows) for table in (self.X, self.y, self.confounds))
         return Subjects(X, y, None if alone else self.units[rows], confounds, self.times)
 
     def fit(self, model: CanonicalModel, seed: int) -> CanonicalModel:
@@ -130,7 +130,8 @@ def run_all(
             yield from pool(calls)
 
 
-def _take(table: Any, rows: np.ndarray) -> Any:
+def rows_of(table: Any, rows: np.ndarray) -> Any:
+    """The `rows` of any input that `fit` takes, by position."""
     if table is None:
         return None
     if isinstance(table, dict | pd.Categorical):

@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from plicca.completion import CovarianceCompletion, Curves
 from plicca.core.errors import InputError, suggestion
 from plicca.core.settings import check_number
+from plicca.plots.style import PALETTE
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^Dv"
 
 
@@ -79,13 +78,13 @@ def plot_curves(
     ax = ax or plt.subplots(layout="constrained")[1]
     handles: list[Any] = ax.plot(grid, model.mean_[order], color="black", linestyle="--")
     for row, (mean, half) in enumerate(zip(means, reach, strict=True)):
-        colour, own = _COLOURS[row % len(_COLOURS)], shown.subject == row
+        colour, own = PALETTE[row % len(PALETTE)], shown.subject == row
         marker = _MARKERS[row % len(_MARKERS)]
         band = ax.fill_between(grid, mean - half, mean + half, color=colour, alpha=0.15, lw=0)
         (line,) = ax.plot(grid, mean, color=colour)
         (dots,) = ax.plot(shown.time[own], shown.value[own], marker, color=colour, markersize=4)
         handles.append((band, line, dots))
-    labels = ["Mean", *(f"Subject {label}" for label in shown.subjects)][: 1 + 2 * len(_COLOURS)]
+    labels = ["Mean", *(f"Subject {label}" for label in shown.subjects)][: 1 + 2 * len(PALETTE)]
     legend = ax.legend(handles[: len(labels)], labels, title=f"{100 * level:g}% bands")
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -105,6 +104,8 @@ def _spread_out(curves: Curves) -> np.ndarray:
 def _rows(curves: Curves, subjects: Any) -> list[int]:
     rows = {label: row for row, label in enumerate(curves.subjects.tolist())}
     labels = list(subjects) if np.ndim(subjects) else [subjects]
+    if not labels:
+        raise InputError("subjects is empty; name at least one, or leave it out.")
     for label in labels:
         if label not in rows:
             raise InputError(

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from plicca.cca.tables import align_columns, align_rows
 from plicca.core.settings import check_number
+from plicca.inference.subjects import rows_of
 from plicca.plots import style
 from plicca.plots.choice import choose_view, mean_target
 from plicca.plots.style import as_array
@@ -80,7 +80,7 @@ def reconstructions(
     view = view or choose_view(model)
     for row in rows if len(rows) else [None]:
         check_number("rows", row, minimum=-len(y), maximum=len(y) - 1, integer=True)
-    y, confounds = (_take(part, rows) for part in align_rows(y=y, confounds=confounds))
+    y, confounds = (rows_of(part, np.array(rows)) for part in align_rows(y=y, confounds=confounds))
     mean = mean_target(model)
     rebuilt = as_array(model.decode(model.encode(y, confounds))).reshape(-1, *mean.shape)
     names = None if model.y_names_ is None else list(model.y_names_)
@@ -158,11 +158,3 @@ def _compare(axes: np.ndarray, view: View, pair: np.ndarray, mean: np.ndarray) -
     limits = 1.05 * np.array(style.colour_scale(deviations, signed=True).get_clim())
     ax.set(xlim=limits, ylim=limits)
     style.label_axes(ax, f"Observed − mean{unit}", f"Rebuilt − mean{unit}")
-
-
-def _take(table: Any, rows: Sequence[int]) -> Any:
-    if table is None:
-        return None
-    if isinstance(table, pd.DataFrame | pd.Series):
-        return table.iloc[list(rows)]
-    return table[list(rows)] if hasattr(table, "shape") else [table[row] for row in rows]

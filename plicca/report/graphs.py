@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from plicca import plots
 from plicca.core.errors import InputError
 from plicca.graphs import ContinuousGraphicalModel
+from plicca.graphs.edges import count_edges
 from plicca.plots import style
 from plicca.report.blocks import Block, Content, Picture, Section, Table, Text, new_panels
 from plicca.report.results import GraphResults
@@ -34,19 +35,21 @@ def graph_content(results: GraphResults) -> Content:
         raise InputError("The groups' graphs have different nodes; write a report for each.")
     sizes = {group: results.sizes.get(group, model.n_samples_) for group, model in models.items()}
     nodes = "cell" if continuous else "node"
-    edges = [_within(counted(_count(model), "edge"), group) for group, model in models.items()]
+    edges = [_within(counted(count_edges(model), "edge"), group) for group, model in models.items()]
     finding = (
         f"Among the {comb(len(names), 2):,} pairs of {nodes}s, there are {listed(edges)}. An edge "
         f"says that two {nodes}s depend on each other, given all the others."
     )
-    if not any(_count(model) for model in models.values()):
+    if not any(count_edges(model) for model in models.values()):
         finding = f"No edge was found among the {counted(len(names), nodes)}."
     facts = [(f"{len(names):,}", f"{nodes}s")]
-    facts += [(f"{_count(model):,}", _within("edges", group)) for group, model in models.items()]
+    facts += [
+        (f"{count_edges(model):,}", _within("edges", group)) for group, model in models.items()
+    ]
     sections = [Section("Graph", _pictures(models, results.axis_label, continuous)), _edges(models)]
     if len(models) > 1:
         sections.append(_comparison(models))
-    methods = [_continuous(first) if continuous else _lasso(first)]
+    methods = _describe(models)
     if len(models) > 1:
         methods.append("Each group was fitted on its own, and their differences were not tested.")
     methods += [_fit(model, group, sizes[group]) for group, model in models.items()]
@@ -59,10 +62,6 @@ def graph_content(results: GraphResults) -> Content:
         None if None in sizes.values() else sum(sizes.values()),
         {_within("the model", group): model for group, model in models.items()},
     )
-
-
-def _count(model: Any) -> int:
-    return int(model.adjacency_.sum()) // 2
 
 
 def _within(text: str, group: object) -> str:
@@ -144,6 +143,17 @@ def _comparison(models: Mapping[str, Any]) -> Section:
     return Section("Groups", [Table("Edges shared", header, rows, note, words=(0, 1))])
 
 
+def _describe(models: Mapping[str, Any]) -> list[str]:
+    """The method once if all groups share it, and else for each group."""
+    texts = {
+        group: _continuous(model) if isinstance(model, ContinuousGraphicalModel) else _lasso(model)
+        for group, model in models.items()
+    }
+    if len(set(texts.values())) == 1:
+        return list(texts.values())[:1]
+    return [f"Group {group}: {text}" for group, text in texts.items()]
+
+
 def _continuous(model: Any) -> str:
     cells = "equal cells" if model.cells is None else "given cells"
     ridge = "chosen by cross-validation" if model.ridge == "auto" else "fixed in advance"
@@ -185,5 +195,5 @@ def _fit(model: Any, group: str, size: int | None) -> str:
         tuned = f"the penalty {model.penalty_:.3g} (optimality gap at most {model.gap_:.1g})"
     return (
         f"{_within(f'With {rows}', group)}, the ridge was {model.ridge_:.3g} and {tuned}, which "
-        f"gave {counted(_count(model), 'edge')}."
+        f"gave {counted(count_edges(model), 'edge')}."
     )

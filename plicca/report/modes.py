@@ -29,7 +29,11 @@ def mode_section(results: CanonicalResults, mode: int, view: plots.View, scores:
         caption += " The mean is the Y decoded at average latents."
     if view.is_chart:
         caption += " Grey marks the mean."
-    if isinstance(view, plots.TableView) and len(view.names or ()) > view.limit:
+    if (
+        isinstance(view, plots.TableView)
+        and view.names is not None
+        and len(view.names) > view.limit
+    ):
         caption += f" These are the {view.limit} columns that change most."
     blocks: list[Block] = [
         Text(verdict(results, mode)),

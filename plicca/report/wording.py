@@ -5,13 +5,13 @@ from collections.abc import Iterable
 ABSENT = "–"
 
 
-def decimal(value: float, places: int = 2) -> str:
-    """A number with a true minus sign, and none on zero.
+def decimal(value: float) -> str:
+    """Two decimals, with a true minus sign, and none on zero.
 
     >>> decimal(-0.256), decimal(-0.001)
     ('−0.26', '0.00')
     """
-    return f"{value:z.{places}f}".replace("-", "−")
+    return f"{value:z.2f}".replace("-", "−")
 
 
 def interval(ends: Iterable[float]) -> str:

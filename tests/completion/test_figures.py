@@ -38,3 +38,5 @@ def test_subjects_are_drawn_with_their_visits(study):
     assert len(plot_curves(model, np.ones((9, 12))).collections) == 3
     with pytest.raises(InputError, match="'nobody'"):
         plot_curves(model, curves, ["nobody"])
+    with pytest.raises(InputError, match="subjects is empty"):
+        plot_curves(model, curves, [])

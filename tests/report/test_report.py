@@ -13,9 +13,10 @@ import pytest
 from matplotlib import pyplot
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold
 
 import plicca
-from plicca import datasets
+from plicca import datasets, plots
 from plicca.report import (
     CanonicalResults,
     CompletionResults,
@@ -153,6 +154,17 @@ def test_an_empty_model_and_what_was_not_computed_are_said_plainly(results, tmp_
     assert "Traversal" not in text
 
 
+def test_inputs_in_their_less_usual_forms(tmp_path, device):
+    data = datasets.make_study(60, 4, 3, correlations=[0.9], n_sites=2, random_state=0)
+    confounds = {"site": data.sites.astype(str)}
+    model = plicca.SparseCCA(1, cv=KFold(2).split(data.X), device=device, random_state=0)
+    model.fit(data.X, data.Y, confounds=confounds)
+    view = plots.TableView(pd.Index(["insula", "cuneus", "pole"]))
+    results = CanonicalResults(model, data.X, data.Y, confounds=confounds, view=view)
+    text = text_of(write_report(tmp_path / "r.html", results))
+    assert "on given splits" in text and "cuneus" in text and "Reconstructions" in text
+
+
 def test_a_mode_that_may_be_noise_is_not_sold(results):
     weak = copy(results.model)
     weak.cv_intervals_ = np.array([[-0.1, 0.3]])
@@ -203,6 +215,7 @@ def test_graphs_of_groups(tmp_path, device):
     assert f"{MARKUP}{one} {MARKUP}{other}" in text and MARKUP not in path.read_text("utf-8")
     assert f"{MARKUP} control 0 3 0" in text and "differences were not tested" in text
     assert "60 subjects used" in text and "No edge was found (control)" in text
+    assert "chosen to give 3 edges" in text and "chosen to give 0 edges" in text
     assert list(models["control"].node_names_) == list("012345")
 
 
