@@ -99,7 +99,7 @@ def gglasso(correlation, penalty):
 
 def race(n_nodes, n_edges):
     curves = make_network(2, n_nodes=n_nodes, random_state=0).curves
-    model = FunctionalGraphicalLasso(n_edges=n_edges, device="cpu").fit(curves)
+    model = FunctionalGraphicalLasso(n_edges=n_edges).fit(curves)
     model.set_params(penalty=model.penalty_, ridge=model.ridge_, n_edges=None)
     ours, _ = timed(lambda: model.fit(curves))
     correlation = model.correlation_

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 EPOCHS = 10_000
 
 
-def _perceptron(sizes):
+def perceptron(sizes):
     layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
@@ -19,8 +19,8 @@ def recipe_seconds(X, y, n_latents, widths=(40, 20), budget=5.0):
     """Train for about `budget` seconds after one warm-up epoch, and scale to all epochs."""
     X, y = torch.as_tensor(X).float(), torch.as_tensor(y).float().flatten(1)
     X, y = (X - X.mean(0)) / X.std(0), y - y.mean(0)
-    encoder = _perceptron([y.shape[1], *widths, 2 * n_latents])
-    decoder = _perceptron([n_latents, *reversed(widths), y.shape[1]])
+    encoder = perceptron([y.shape[1], *widths, 2 * n_latents])
+    decoder = perceptron([n_latents, *reversed(widths), y.shape[1]])
     weights = torch.zeros(X.shape[1], n_latents, requires_grad=True)
     optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters(), weights])
     loader = DataLoader(TensorDataset(X, y), batch_size=50, shuffle=True)
