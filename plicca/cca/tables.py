@@ -17,6 +17,7 @@ _NUMBERS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer
 
 def align_rows(**inputs: Any) -> list[Any]:
     """The inputs, with pandas objects put in the row order of the first input's index."""
+    inputs |= {k: pd.DataFrame(v) for k, v in inputs.items() if _holds_series(v)}
     indexed = {k: v for k, v in inputs.items() if isinstance(v, pd.DataFrame | pd.Series)}
     leader = next(iter(indexed), "")
     for name, value in indexed.items():
@@ -35,6 +36,10 @@ def align_rows(**inputs: Any) -> list[Any]:
     return list(inputs.values())
 
 
+def _holds_series(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(part, pd.Series) for part in value.values())
+
+
 def require_rows(name: str, n_rows: int, other: str, expected: int) -> None:
     """Refuse two inputs with unequal numbers of rows."""
     if n_rows != expected:
@@ -44,12 +49,12 @@ def require_rows(name: str, n_rows: int, other: str, expected: int) -> None:
 
 
 def column_labels(table: Any, name: str) -> list[str] | None:
-    """The names of the columns of a frame or a named series, and None for anything else."""
+    """The names of the columns of a frame, a dict or a named series, and otherwise None."""
     if isinstance(table, pd.Series):
         return None if table.name is None else [str(table.name)]
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(table, pd.DataFrame | dict):
         return None
-    labels = pd.Index([str(label) for label in table.columns])
+    labels = pd.Index([str(label) for label in table])
     if not labels.is_unique:
         twice = labels[labels.duplicated()][0]
         raise InputError(f"{name} has more than one column named {twice!r}; rename or drop one.")
@@ -57,8 +62,8 @@ def column_labels(table: Any, name: str) -> list[str] | None:
 
 
 def align_columns(table: Any, labels: list[str] | None, name: str) -> Any:
-    """The columns of a frame that `fit` saw, in its order. Anything else goes by position."""
-    if labels is None or not isinstance(table, pd.DataFrame):
+    """The columns of a frame or dict that `fit` saw, in its order. All else goes by position."""
+    if labels is None or not isinstance(table, pd.DataFrame | dict):
         return table
     given = column_labels(table, name) or []
     if given == labels:
@@ -70,7 +75,7 @@ def align_columns(table: Any, labels: list[str] | None, name: str) -> Any:
             f"{name} lacks the column {absent!r}, which the model was fitted with; add it."
             + suggestion(absent, set(given) - set(labels))
         )
-    return table.iloc[:, places]
+    return _as_table(table, name).iloc[:, places]
 
 
 @dataclass

@@ -230,3 +230,14 @@ def test_one_group_can_be_held_out_alone(study):
     model = SparseCCA(1, cv=cv, random_state=0).fit(X, Y, groups=sites)
     lower, upper = model.cv_intervals_[0]
     assert 0.4 < lower < model.cv_correlations_[0] < upper
+
+
+def test_dicts_are_matched_by_name_and_index_as_frames_are(device):
+    data = make_study(80, 4, 3, correlations=[0.9], random_state=0)
+    X, y = pd.DataFrame(data.X, columns=list("abcd")), pd.DataFrame(data.Y)
+    motion = pd.Series(data.X[:, 0] + data.Y[:, 0])
+    model = SparseCCA(1, device=device, random_state=0)
+    expected = model.fit(X, y, confounds=motion).score(X, y, motion)
+    model.fit(X.to_dict("series"), y, confounds={"motion": motion[::-1]})
+    assert model.x_names_.tolist() == list("abcd")
+    assert_allclose(model.score(X[list("dcba")].to_dict("list"), y, motion), expected)
