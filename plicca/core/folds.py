@@ -43,7 +43,9 @@ def make_splits(
             raise InputError(
                 f"cv is a {type(cv).__name__}, which needs labels; pass its list of splits instead."
             ) from None
-    if isinstance(cv, list | tuple | Iterator):
+    if isinstance(cv, Iterator):
+        raise InputError("cv is a generator, which can be read only once; pass list(cv) instead.")
+    if isinstance(cv, list | tuple):
         return [_checked_split(split, n_rows, groups) for split in cv]
     check_number("cv", cv, minimum=2, integer=True)
     folds = _assign_folds(cv, np.arange(n_rows) if groups is None else groups, rng)

@@ -1,7 +1,6 @@
 """The methods paragraph of a canonical model. Each sentence is read off the fit or its settings."""
 
 import math
-from collections.abc import Sized
 from numbers import Integral
 from typing import Any
 
@@ -57,8 +56,7 @@ def folds(cv: Any) -> str:
         return "leave-one-site-out cross-validation"
     if hasattr(cv, "split"):
         return f"cross-validation with the splitter {type(cv).__name__}"
-    splits = counted(len(cv), "given split") if isinstance(cv, Sized) else "given splits"
-    return f"cross-validation on {splits}"
+    return f"cross-validation on {counted(len(cv), 'given split')}"
 
 
 def origin(setting: Any) -> str:

@@ -54,3 +54,8 @@ def test_labels_become_codes_in_order_of_appearance():
         as_labels([1, 2], "groups", 3)
     with pytest.raises(InputError, match="one group"):
         splits(2, 3, np.zeros(3, dtype=int))
+
+
+def test_a_generator_of_splits_is_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"list\(cv\)"):
+        splits(KFold(2).split(range(4)), 4)

@@ -157,12 +157,12 @@ def test_an_empty_model_and_what_was_not_computed_are_said_plainly(results, tmp_
 def test_inputs_in_their_less_usual_forms(tmp_path, device):
     data = datasets.make_study(60, 4, 3, correlations=[0.9], n_sites=2, random_state=0)
     confounds = {"site": data.sites.astype(str)}
-    model = plicca.SparseCCA(1, cv=KFold(2).split(data.X), device=device, random_state=0)
+    model = plicca.SparseCCA(1, cv=list(KFold(2).split(data.X)), device=device, random_state=0)
     model.fit(data.X, data.Y, confounds=confounds)
     view = plots.TableView(pd.Index(["insula", "cuneus", "pole"]))
     results = CanonicalResults(model, data.X, data.Y, confounds=confounds, view=view)
     text = text_of(write_report(tmp_path / "r.html", results))
-    assert "on given splits" in text and "cuneus" in text and "Reconstructions" in text
+    assert "on 2 given splits" in text and "cuneus" in text and "Reconstructions" in text
 
 
 def test_a_mode_that_may_be_noise_is_not_sold(results):
