@@ -4,6 +4,8 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from plicca.core.device import Device
 from plicca.core.estimator import Estimator
@@ -11,7 +13,7 @@ from plicca.core.random import RandomState
 from plicca.neural.vae import ConditionalVAE
 
 
-class PlainVAE(Estimator):
+class PlainVAE(TransformerMixin, Estimator, auto_wrap_output_keys=None):
     """`ConditionalVAE` with B held at zero, which needs no covariates."""
 
     def __init__(
@@ -29,16 +31,18 @@ class PlainVAE(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, y: Any) -> Self:
-        """Fit to `y` (n, ...)."""
+    def fit(self, target: Any, y: None = None) -> Self:
+        """Fit to `target` (n, ...)."""
         vae = ConditionalVAE(n_components=1, penalty=math.inf, **self.get_params())
-        self.vae_ = vae.fit(np.zeros((len(y), 1)), y)
+        self.vae_ = vae.fit(np.zeros((len(target), 1)), target)
         return self
 
-    def transform(self, y: Any) -> Any:
+    def transform(self, target: Any) -> Any:
         """White latents (n, d)."""
-        return self.vae_.encode(y)
+        check_is_fitted(self)
+        return self.vae_.encode(target)
 
     def inverse_transform(self, latents: Any) -> Any:
-        """Y in its own shape and units."""
+        """The target in its own shape and units."""
+        check_is_fitted(self)
         return self.vae_.decode(latents)

@@ -9,7 +9,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import plicca
@@ -218,3 +221,12 @@ def test_own_networks_reach_y_in_any_units(device):
     settings = {"cv": 2, "max_steps": 100, "learning_rate": 0.02, "random_state": 0}
     model = ConditionalVAE(1, **own_networks(), device=device, **settings).fit(X, y)
     assert ((model.decode(model.encode(y)) - y) ** 2).mean() < 0.7 * y.var(0).mean()
+
+
+def test_the_plain_vae_is_a_step_of_a_pipeline(device):
+    rings = make_rings(60, size=8, random_state=0)
+    reducer = plicca.PlainVAE(2, device=device, random_state=0)
+    with pytest.raises(NotFittedError):
+        reducer.transform(rings.y)
+    pipeline = make_pipeline(reducer, LinearRegression()).fit(rings.y, rings.factors)
+    assert pipeline.score(rings.y, rings.factors) > 0.3
