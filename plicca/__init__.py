@@ -26,7 +26,17 @@ _HOMES = {
     "load": "loading",
     "permutation_test": "inference",
 }
-_SUBPACKAGES = ("completion", "datasets", "geometry", "graphs", "io", "neural", "plots")
+_SUBPACKAGES = (
+    "completion",
+    "datasets",
+    "geometry",
+    "graphs",
+    "inference",
+    "io",
+    "neural",
+    "plots",
+    "report",
+)
 
 __all__ = ["__version__"]
 __all__.extend(_HOMES)

@@ -12,15 +12,8 @@ from torch import Tensor
 from plicca.core.device import Device, resolve_device
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
-from plicca.core.files import PathLike
-from plicca.core.modelfile import (
-    CHECKPOINT_FOLDER,
-    CHECKPOINT_KEY,
-    MODEL_FILE,
-    check_intact,
-    model_tree,
-    read_model,
-)
+from plicca.core.files import CHECKPOINT_FOLDER, MODEL_FILE, PathLike
+from plicca.core.modelfile import CHECKPOINT_KEY, check_intact, model_tree, read_model
 from plicca.core.state import unpack
 
 

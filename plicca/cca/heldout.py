@@ -1,6 +1,6 @@
 """Correlations on held-out rows that tuning does not flatter, and their intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,32 +93,6 @@ def pooled_correlations(sums: Tensor) -> Tensor:
     xy, xx, yy = sums.sum(0).unbind(-2)
     scale = (xx * yy).sqrt()
     return torch.where(scale > 0, xy / scale, 0).clamp(-1, 1)
-
-
-def best_total(correlations: Tensor) -> int:
-    """The setting with the largest sum of correlations (settings, k)."""
-    return int(correlations.sum(-1).argmax())
-
-
-def tuned_figures(
-    scores: Sequence[Scores],
-    splits: Sequence[Split],
-    groups: np.ndarray | None = None,
-    sites: Tensor | None = None,
-    choose: Callable[[Tensor], int] = best_total,
-) -> HeldOut:
-    """Held-out figures of a tuned model, from each fold's scores (settings, rows, k).
-
-    Each fold is scored at the setting that `choose` picks from the other folds' correlations
-    (settings, k), so no row helps to choose the setting that it judges. Scores must be in
-    standard deviations of the fold's training rows, as `post_hoc_cca` gives them.
-    """
-    sums = torch.stack([score_sums(pair) for pair in scores])
-    picked = []
-    for (x_scores, y_scores), voters in zip(scores, other_folds(splits), strict=True):
-        setting = choose(vote(sums, voters, sum(len(test) for _, test in splits)))
-        picked.append((x_scores[setting], y_scores[setting]))
-    return held_out_figures(picked, splits, groups, sites)
 
 
 def vote(sums: Tensor, voters: list[int], n_rows: int) -> Tensor:

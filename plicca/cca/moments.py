@@ -15,7 +15,7 @@ from plicca.cca.posthoc import Form
 from plicca.cca.wild import largest_size
 from plicca.core.arrays import allocate
 from plicca.core.folds import Split
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, identity
 from plicca.solvers.designs import Design, GramDesign, RowDesign
 
 # A standardised column with less variance than this on some rows is constant there.
@@ -245,8 +245,8 @@ class SplitMoments:
 
 def _coordinates(covariance: Tensor, whiten: bool, principal: bool) -> tuple[Tensor, Tensor]:
     """Each problem's map (d, d) to the latents that it regresses, and the root that unwhitens."""
-    identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
-    axes = identity.repeat(len(covariance), 1, 1)
+    unit = identity(covariance.shape[-1], covariance)
+    axes = unit.repeat(len(covariance), 1, 1)
     variances = covariance.diagonal(dim1=1, dim2=2)
     floor = _ABSENT * variances[-1].clamp_min(_ABSENT * variances.max())
     if principal:
@@ -257,10 +257,10 @@ def _coordinates(covariance: Tensor, whiten: bool, principal: bool) -> tuple[Ten
     present = variances > floor
     axes *= present[:, None]
     if not whiten:
-        return axes, identity.expand_as(axes)
+        return axes, unit.expand_as(axes)
     jitter = torch.where(present, 1e-10 * variances, 1e-100).diag_embed()
     roots = torch.linalg.cholesky(covariance * _outer(present, present) + jitter, upper=True)
-    return axes @ torch.linalg.solve_triangular(roots, identity, upper=True), roots
+    return axes @ torch.linalg.solve_triangular(roots, unit, upper=True), roots
 
 
 def _outer(left: Tensor, right: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from plicca.core.random import normal
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, peak_signs
 
 # Up to this side, decomposing the whole Gram matrix costs little more than iterating.
 _EXACT_SIDE = 800
@@ -31,7 +31,7 @@ def principal_axes(
         axes = basis @ axes
     else:
         squares, axes, scores = _exact_axes(centred, rank, gram)
-    return squares / n, axes * _signs(scores)
+    return squares / n, axes * peak_signs(scores)
 
 
 def row_gram(centred: Tensor, rank: int) -> Tensor | None:
@@ -46,7 +46,7 @@ def principal_scores(gram: Tensor, rows: Tensor, rank: int) -> Tensor:
     products = products - products.mean(1, keepdim=True)
     products -= products[rows].mean(0)
     squares, vectors = _leading_eigenpairs(products[rows], rank)
-    return products @ (vectors * _signs(vectors) * squares.rsqrt())
+    return products @ (vectors * peak_signs(vectors) * squares.rsqrt())
 
 
 def _block(rank: int) -> int:
@@ -55,10 +55,6 @@ def _block(rank: int) -> int:
 
 def _iterates(side: int, rank: int) -> bool:
     return side > max(_EXACT_SIDE, 10 * _block(rank))
-
-
-def _signs(scores: Tensor) -> Tensor:
-    return scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
 
 
 def _leading_eigenpairs(gram: Tensor, rank: int) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from plicca.core.arrays import as_numpy, as_tensor, like, require_finite
+from plicca.core.arrays import as_numpy, as_tensor, like, precision_of, require_finite
 from plicca.core.device import Device
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
@@ -154,8 +154,7 @@ class SurfaceBasis(TransformerMixin, Estimator, auto_wrap_output_keys=None):
 
 
 def _read_maps(maps: Any, mask: Tensor) -> Tensor:
-    single = str(getattr(maps, "dtype", "")).endswith("float32")
-    values = as_tensor(maps, "maps", mask.device, torch.float32 if single else torch.float64)
+    values = as_tensor(maps, "maps", mask.device, precision_of(maps))
     if values.shape[1:] != mask.shape or len(values) == 0:
         raise InputError(
             f"The mesh has {len(mask)} vertices, but the maps have shape {tuple(values.shape)}; "

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from plicca.completion import CovarianceCompletion
-from plicca.core.arrays import as_numpy, as_tensor, require_finite
+from plicca.core.arrays import as_numpy, as_tensor, precision_of, require_finite
 from plicca.core.device import Device
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
@@ -115,9 +115,7 @@ class TangentSpace(Estimator):
         return rows.unflatten(1, (len(self.times_), -1)) / self._root_weights
 
     def _read(self, curves: Any) -> Tensor:
-        single = str(getattr(curves, "dtype", "")).endswith("float32")
-        dtype = torch.float32 if single else torch.float64
-        values = as_tensor(curves, self.name, self._device, dtype)
+        values = as_tensor(curves, self.name, self._device, precision_of(curves))
         return values if values.numel() > _LARGE else values.double()
 
     def _points(self, values: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from plicca.cca.confounds import Rows
 from plicca.cca.streamed import StreamedSubspace
-from plicca.core.arrays import as_tensor, require_finite
+from plicca.core.arrays import as_tensor, precision_of, require_finite
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
 from plicca.core.state import Saved
@@ -25,9 +24,7 @@ def read_target(y: Any, device: torch.device, *, allow_nan: bool) -> Tensor:
     """Y as a tensor (n, ...). Single precision stays so, since images can be large."""
     if y is None:
         raise InputError("y is None; give the target, one row per subject.")
-    dtype = getattr(y, "dtype", None)
-    single = dtype is torch.float32 or (isinstance(dtype, np.dtype) and dtype == np.float32)
-    values = as_tensor(y, "y", device, torch.float32 if single else torch.float64)
+    values = as_tensor(y, "y", device, precision_of(y))
     if values.ndim == 0 or values.numel() == 0:
         raise InputError(f"y has shape {tuple(values.shape)}; give one row per subject.")
     require_finite(values, "y", allow_nan=allow_nan)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from plicca.completion.patterns import Pattern, find_pattern
 from plicca.completion.sweeps import regress, sweep_serrated, sweep_tree
-from plicca.core.arrays import as_tensor, like, require_finite
+from plicca.core.arrays import as_tensor, like, precision_of, require_finite
 from plicca.core.device import Device, resolve_device
 from plicca.core.errors import InputError
 from plicca.core.settings import check_number
@@ -106,7 +106,7 @@ def write_like(matrix: Tensor, pattern: Pattern, partial: Any) -> Any:
 
 def rounding_of(given: Any) -> float:
     """The relative error that entries may carry from the precision in which they came."""
-    return 1e-6 if str(getattr(given, "dtype", "")).endswith("float32") else 1e-10
+    return 1e-6 if precision_of(given) == torch.float32 else 1e-10
 
 
 def fill(partial: Tensor, pattern: Pattern, rounding: float = 1e-10) -> Tensor:

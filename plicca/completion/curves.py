@@ -11,7 +11,7 @@ from torch import Tensor
 from plicca.core.arrays import as_tensor, require_finite
 from plicca.core.errors import InputError
 from plicca.core.folds import as_labels
-from plicca.core.grids import as_times
+from plicca.core.grids import as_times, in_days, times_of
 
 _HOST = torch.device("cpu")
 
@@ -50,7 +50,7 @@ class Curves:
             raise InputError(
                 "subject, time and value have different indexes; take them from one table."
             )
-        times, values = _column(_in_days(time), "time"), _column(value, "value")
+        times, values = _column(in_days(time), "time"), _column(value, "value")
         if len(times) != len(values):
             raise InputError(
                 f"time has {len(times)} rows and value has {len(values)}; give one time for each."
@@ -84,9 +84,7 @@ class Curves:
                 "gaps, or use Curves.from_long."
             )
         require_finite(table, "curves", allow_nan=True)
-        if times is None and isinstance(curves, pd.DataFrame):
-            times = _labelled_times(curves.columns)
-        columns = as_times(_in_days(times), table.shape[1], _HOST).numpy()
+        columns = as_times(times_of(curves, times), table.shape[1], _HOST).numpy()
         order = columns.argsort()
         values = table.numpy()[:, order]
         rows, places = np.nonzero(~np.isnan(values))
@@ -136,19 +134,6 @@ def _column(values: Any, name: str) -> Tensor:
     if column.shape[1:] not in ((), (1,)) or column.ndim == 0:
         raise InputError(f"{name} has shape {tuple(column.shape)}; give one number for each visit.")
     return column.flatten()
-
-
-def _labelled_times(labels: pd.Index) -> pd.Index | None:
-    """The labels of a pivoted table's columns. pandas's own 0, 1, 2, ... say nothing of time."""
-    numbered = labels.equals(pd.RangeIndex(len(labels)))
-    return labels if labels.dtype.kind in "iufMm" and labels.is_unique and not numbered else None
-
-
-def _in_days(time: Any) -> Any:
-    kind = getattr(getattr(time, "dtype", None), "kind", None)
-    if kind == "M":
-        time = pd.to_datetime(time, utc=True) - pd.Timestamp(0, tz="UTC")
-    return pd.to_timedelta(time) / pd.Timedelta(days=1) if kind in ("M", "m") else time
 
 
 def _template(given: Any) -> Tensor | None:

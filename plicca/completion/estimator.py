@@ -25,7 +25,7 @@ from plicca.core.grids import quadrature_weights
 from plicca.core.progress import progress
 from plicca.core.random import RandomState, make_rng
 from plicca.core.settings import check_choice, check_number
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, peak_signs
 
 
 class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=None):
@@ -260,7 +260,7 @@ class CovarianceCompletion(TransformerMixin, Estimator, auto_wrap_output_keys=No
             values, len(grid) if self.n_components is None else self.n_components
         )
         functions = vectors[:, :count].T / roots
-        signs = functions.gather(1, functions.abs().argmax(1, keepdim=True)).sign()
+        signs = peak_signs(functions.T).T
         self.n_components_, self.components_ = count, as_numpy(functions * signs)[:, places]
         self.explained_variance_ = as_numpy(values[:count])
         self.explained_variance_ratio_ = as_numpy(values[:count] / values.sum())

@@ -40,6 +40,11 @@ def as_tensor(
         return torch.from_numpy(array).to(device=device, dtype=dtype)
 
 
+def precision_of(value: Any) -> torch.dtype:
+    """Single precision for an array or tensor that has it, and double for anything else."""
+    return torch.float32 if str(getattr(value, "dtype", "")).endswith("float32") else torch.float64
+
+
 def allocate(shape: Sequence[int], like: Tensor) -> Tensor:
     """An unfilled tensor of floats like `like`, as the `out` of an operation on large data.
 

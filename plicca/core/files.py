@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MODEL_FILE = "model.safetensors"
+CHECKPOINT_FOLDER = "checkpoints"
 PathLike = str | os.PathLike[str]
 
 

@@ -2,11 +2,32 @@
 
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from plicca.core.arrays import as_tensor, require_finite
 from plicca.core.errors import InputError
+
+
+def times_of(curves: Any, times: Any) -> Any:
+    """The `times` given, or else a frame's column labels if those are numbers or dates."""
+    if times is None and isinstance(curves, pd.DataFrame):
+        labels = curves.columns
+        # pandas's own 0, 1, 2, ... say nothing of time.
+        numbered = labels.equals(pd.RangeIndex(len(labels)))
+        times = (
+            labels if labels.dtype.kind in "iufMm" and labels.is_unique and not numbered else None
+        )
+    return in_days(times)
+
+
+def in_days(time: Any) -> Any:
+    """Dates and durations as numbers of days, and anything else as it is."""
+    kind = getattr(getattr(time, "dtype", None), "kind", None)
+    if kind == "M":
+        time = pd.to_datetime(time, utc=True) - pd.Timestamp(0, tz="UTC")
+    return pd.to_timedelta(time) / pd.Timedelta(days=1) if kind in ("M", "m") else time
 
 
 def as_times(times: Any, length: int, device: torch.device) -> Tensor:

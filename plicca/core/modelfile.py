@@ -16,8 +16,6 @@ from plicca.core.files import PathLike, atomic
 from plicca.core.state import pack
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
-CHECKPOINT_FOLDER = "checkpoints"
 # The entry of a Lightning checkpoint that holds a whole model, as `describe` gives it.
 CHECKPOINT_KEY = "plicca"
 

@@ -51,6 +51,11 @@ def matrix_power(matrices: Tensor, power: float, tolerance: float = 1e-10) -> Te
     return spectral(matrices, lambda values: pseudo_power(values, power, tolerance))
 
 
+def peak_signs(columns: Tensor) -> Tensor:
+    """The sign (1, k) of each column's largest entry, by which eigenvectors are made to agree."""
+    return columns.gather(0, columns.abs().argmax(0, keepdim=True)).sign()
+
+
 def symmetrize(matrices: Tensor) -> Tensor:
     """(A + Aᵀ) / 2."""
     return (matrices + matrices.mT) / 2

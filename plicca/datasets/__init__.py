@@ -8,6 +8,7 @@ from plicca.datasets.networks import Network as Network
 from plicca.datasets.networks import make_network as make_network
 from plicca.datasets.processes import Process as Process
 from plicca.datasets.processes import make_process as make_process
+from plicca.datasets.rings import Rings as Rings
 from plicca.datasets.rings import make_rings as make_rings
 from plicca.datasets.spd_curves import SPDCurves as SPDCurves
 from plicca.datasets.spd_curves import make_spd_curves as make_spd_curves

@@ -5,7 +5,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import eigh
+from plicca.core.spectral import eigh, identity
 
 _LARGEST_SIDE = 4
 _FEWEST_MATRICES = 2000
@@ -23,8 +23,7 @@ def unordered_eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
     entries = matrices.reshape(count, m, m).permute(1, 2, 0).contiguous()
     diagonal = [entries[i, i] for i in range(m)]
     off = {frozenset(pair): entries[pair] for pair in combinations(range(m), 2)}
-    identity = torch.eye(m, dtype=matrices.dtype, device=matrices.device)
-    vectors = list(identity.unsqueeze(-1).expand(m, m, count))
+    vectors = list(identity(m, matrices).unsqueeze(-1).expand(m, m, count))
     limits = torch.finfo(matrices.dtype)
     negligible = limits.eps * torch.stack(diagonal).abs().amax(0)
     for _ in range(_MOST_SWEEPS):

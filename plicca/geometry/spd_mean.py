@@ -15,7 +15,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from plicca.core.spectral import spectral, symmetrize
+from plicca.core.spectral import identity, spectral, symmetrize
 from plicca.geometry.manifold import BLOCK_ENTRIES, subjects_per_block, warn_unconverged
 from plicca.geometry.symmetric import congruence, inverse_root, log_spectrum, pack
 
@@ -99,7 +99,7 @@ def _newton(points: Tensor, coordinates: Tensor) -> tuple[Tensor, float]:
         if length <= _LAST_STEP and not rough:
             break
         rough = False
-    change = whitener @ root - _identity(root)
+    change = whitener @ root - identity(root.shape[-1], root)
     for part in logs:
         part.move(change)
     coordinates -= coordinates.mean(0)
@@ -132,7 +132,7 @@ def _start(blocks: tuple[Tensor, ...], n: int) -> tuple[Tensor, bool]:
         shifted = torch.addcmul(_by_time(block), log_scale.exp(), midway[:, None])
         inverses += _total_inverse(torch.linalg.cholesky_ex(shifted).L, (log_scale / 2).exp())
     root = torch.linalg.cholesky_ex(midway).L
-    tanh = _identity(root) - 2 * congruence(root.mT, inverses / n)
+    tanh = identity(root.shape[-1], root) - 2 * congruence(root.mT, inverses / n)
     diagonal = tanh.diagonal(dim1=-2, dim2=-1)
     diagonal -= diagonal.mean(-1, keepdim=True)
     # b over the curvature is 4/3 for tight data, and grows slowly with their spread.
@@ -145,7 +145,9 @@ def _start(blocks: tuple[Tensor, ...], n: int) -> tuple[Tensor, bool]:
 
 def _total_inverse(factors: Tensor, weights: Tensor) -> Tensor:
     """Σ w² (R Rᵀ)⁻¹ over the subjects, for Cholesky factors R."""
-    inverses = torch.linalg.solve_triangular(factors.mT, _identity(factors), upper=True, left=False)
+    inverses = torch.linalg.solve_triangular(
+        factors.mT, identity(factors.shape[-1], factors), upper=True, left=False
+    )
     rows = inverses.mT.mul_(weights).flatten(1, 2)
     return rows.mT @ rows
 
@@ -181,10 +183,6 @@ def _by_time(block: Tensor) -> Tensor:
 def _times(matrices: Tensor, factors: Tensor) -> Tensor:
     """(times, subjects, m, m) @ (times, m, m)."""
     return (matrices.flatten(1, 2) @ factors).view(matrices.shape)
-
-
-def _identity(like: Tensor) -> Tensor:
-    return torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
 
 
 def _sum(terms: Iterable[Tensor]) -> Tensor:

@@ -16,6 +16,7 @@ from plicca.core.arrays import as_numpy, as_tensor, require_finite
 from plicca.core.device import Device
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
+from plicca.core.grids import times_of
 from plicca.core.progress import progress
 from plicca.core.random import RandomState
 from plicca.core.settings import check_choice, check_number
@@ -87,7 +88,8 @@ class ContinuousGraphicalModel(Estimator):
     def fit(self, curves: Any, y: None = None, *, times: Any = None) -> Self:
         """Fit curves (n, times) or images (n, h, w), with NaN in their gaps.
 
-        For images, `times` is a pair: the places of the rows, and of the columns.
+        `times` default to a frame's column labels if those are numbers or dates, else to [0, 1].
+        For images, they are a pair: the places of the rows, and of the columns.
         """
         self._start()
         shape = tuple(getattr(curves, "shape", ()))
@@ -100,7 +102,7 @@ class ContinuousGraphicalModel(Estimator):
             )
         require_finite(values, "curves", allow_nan=True)
         grid, points = tuple(values.shape[1:]), without_copies(values.flatten(1), stacklevel=2)
-        partition = self._partition(grid, times, len(points), len(points))
+        partition = self._partition(grid, times_of(curves, times), len(points), len(points))
         inside = partition.labels.flatten() >= 0
         points = points.masked_fill(~inside, 0)
         factors = self._factors(points)

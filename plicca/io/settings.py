@@ -13,7 +13,7 @@ Names = Any
 
 @dataclass
 class DataSettings:
-    """Where a study's files are, and how to read them. docs/your-data.md explains each setting.
+    """Where a study's files are, and how to read them. docs/config.md lists each setting.
 
     Attributes:
         x: A table of covariates, or several to be joined by ID.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.heldout import correlate
-from plicca.core.spectral import eigh, identity
+from plicca.core.spectral import eigh, identity, peak_signs
 from plicca.neural.modes import SparseModes, regress, whitening_of
 from plicca.neural.plan import WORTH_OF_ERROR
 from plicca.neural.radial import RadialMap
@@ -94,7 +94,7 @@ def unrolled(view: View, n_latents: int, rng: np.random.Generator) -> RadialMap 
     if kept**2 < _FAITHFUL or values[-n_latents] < 1e-3 * values[-1]:
         return None
     centre = leading.mean(0)
-    embedding = embedding * embedding.gather(0, embedding.abs().argmax(0, keepdim=True)).sign()
+    embedding = embedding * peak_signs(embedding)
     smoothers = Smoothers(leading - centre, None, rng, precise=True)
     encoder = smoothers.fit(embedding / embedding.std(0)).map
     first = identity(coordinates.shape[1], centre)[:, : len(centre)]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.heldout import correlate
-from plicca.core.spectral import eigh, identity, pseudo_power
+from plicca.core.spectral import eigh, identity, peak_signs, pseudo_power
 from plicca.neural.bottleneck import MOST_LATENTS, decodable_modes, unrolled, with_latents
 from plicca.neural.coupling import Coupling
 from plicca.neural.modes import SparseModes, whitening_of
@@ -108,6 +108,5 @@ def _principal(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
         return centred.new_zeros(centred.shape[1], 0), centred.new_zeros(0)
     values, axes = eigh(centred.mT @ centred / len(centred))
     values, axes = values.flip(0)[:rank], axes.flip(1)[:, :rank]
-    scores = centred @ axes
-    signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
+    signs = peak_signs(centred @ axes)
     return torch.where(signs < 0, -axes, axes), pseudo_power(values, -0.5, 1e-14)

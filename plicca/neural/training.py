@@ -37,16 +37,12 @@ class Checkpoints(Callback):
     def __post_init__(self) -> None:
         self._described: tuple[list[list[int]], Any] | None = None
 
-    def existing(self) -> list[Path]:
-        """The folder's checkpoints, oldest first."""
-        return sorted(self.folder.glob("step-*.ckpt"))
-
     def save(self, trainer: Trainer, module: ConditionalModule) -> None:
         """Write one checkpoint, and delete those that it makes needless."""
         step = (int(module.n_checks) - 1) * module.plan.steps_per_check
         trainer.save_checkpoint(self.folder / f"step-{step:06d}.ckpt", weights_only=False)
         if trainer.is_global_zero:
-            for old in self.existing()[:-_CHECKPOINTS_KEPT]:
+            for old in _existing(self.folder)[:-_CHECKPOINTS_KEPT]:
                 old.unlink()
 
     def on_save_checkpoint(
@@ -62,9 +58,14 @@ class Checkpoints(Callback):
         checkpoint["fingerprint"] = self.fingerprint
 
 
+def _existing(folder: Path) -> list[Path]:
+    """The folder's checkpoints, oldest first."""
+    return sorted(folder.glob("step-*.ckpt"))
+
+
 def last_checkpoint(folder: Path, fingerprint: str) -> Path | None:
     """The checkpoint from which to resume, if there is one. That of another fit is refused."""
-    paths = sorted(folder.glob("step-*.ckpt"))
+    paths = _existing(folder)
     if not paths:
         return None
     try:

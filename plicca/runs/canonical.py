@@ -11,12 +11,13 @@ import pandas as pd
 import plicca
 from plicca import inference
 from plicca.core.errors import InputError
+from plicca.geometry import MANIFOLDS
 from plicca.io import Study, write_table
 from plicca.runs import tables
 from plicca.runs.folder import STAGE_FOLDER
 from plicca.runs.inputs import SimulatedStudy, paired_study
 from plicca.runs.job import Job
-from plicca.runs.settings import MANIFOLDS, Settings, build_model, is_neural
+from plicca.runs.settings import Settings, build_model, is_neural
 
 _RESAMPLES = 200
 # A linear fit to at most this many values of X and Y is quick enough to repeat unasked.

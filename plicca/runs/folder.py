@@ -13,7 +13,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from plicca.core.errors import InputError
-from plicca.core.files import atomic
+from plicca.core.files import CHECKPOINT_FOLDER, MODEL_FILE, atomic
+from plicca.io.layout import LAYOUT_FILE
 
 CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.json"
@@ -21,7 +22,7 @@ SCENE_FILE = "scene.npz"
 STAGE_FOLDER = "stages"
 _RECORD_FILE = "run.json"
 _LOCK_FILE = ".lock"
-_FIT = ("model.safetensors", "checkpoints")
+_FIT = (MODEL_FILE, CHECKPOINT_FOLDER)
 _RESULTS = (METRICS_FILE, "report.html", "figures", "maps", "models", STAGE_FOLDER)
 _TABLES = ("scores", "weights", "modes", "dropped", "learning_curve", "predictions", "edges")
 # All that a run may write. Anything else in its folder is the user's, and is left alone.
@@ -30,7 +31,7 @@ OUTPUTS = (
     *_RESULTS,
     *(f"{name}.csv" for name in _TABLES),
     SCENE_FILE,
-    "layout.npz",
+    LAYOUT_FILE,
     CONFIG_FILE,
 )
 # These change where and how a run works, and not what it finds.
@@ -168,7 +169,7 @@ class RunFolder:
                 text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
                 # With this first line, a copy of the file serves as an experiment.
                 write_text(self.path / CONFIG_FILE, f"# @package _global_\n{text}")
-                (self.path / "checkpoints").mkdir(exist_ok=True)
+                (self.path / CHECKPOINT_FOLDER).mkdir(exist_ok=True)
             yield
             if not self.finished:
                 self._record("finished")
@@ -247,12 +248,10 @@ class RunFolder:
         self.resumed = self._holds_work()
 
     def _holds_work(self) -> bool:
-        patterns = (
-            "model.safetensors",
-            "models/[!.]*",
-            "checkpoints/[!.]*",
-            f"{STAGE_FOLDER}/[!.]*",
-        )
+        patterns = [
+            MODEL_FILE,
+            *(f"{name}/[!.]*" for name in ("models", CHECKPOINT_FOLDER, STAGE_FOLDER)),
+        ]
         return any(any(self.path.glob(pattern)) for pattern in patterns)
 
     def _record(self, status: str) -> None:

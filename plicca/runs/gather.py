@@ -1,7 +1,6 @@
 """`plicca gather`: one table of many runs."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from plicca.core.errors import InputError
 from plicca.io import write_table
+from plicca.io.ids import natural_order
 from plicca.runs.folder import METRICS_FILE, find_runs, flatten, read_json, read_record
 from plicca.runs.overrides import parse
 from plicca.runs.summary import print_table, say
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     for folder in folders:
         if not (found := find_runs(folder)):
             raise InputError(f"There is no run in {folder}.")
-        runs.extend(sorted(set(found).difference(runs), key=_natural_order))
+        runs.extend(sorted(set(found).difference(runs), key=lambda run: natural_order(str(run))))
     out = Path(options["out"] or folders[0] / "gathered.csv").expanduser()
     if out.exists() and not out.read_bytes().startswith((b"run,status", b"run\tstatus")):
         raise InputError(f"{out} exists, and is no earlier gathered table; give another out=.")
@@ -72,9 +72,3 @@ def _cell(value: Any) -> Any:
     return (
         json.dumps(value, ensure_ascii=False) if value is None or isinstance(value, list) else value
     )
-
-
-def _natural_order(path: Path) -> list[Any]:
-    """Job 2 comes before job 10."""
-    parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from plicca.core.errors import InputError
-from plicca.core.modelfile import MODEL_FILE
+from plicca.core.files import MODEL_FILE
 from plicca.graphs import FunctionalGraphicalLasso
+from plicca.graphs.edges import count_edges
 from plicca.io import CurveData, write_table
 from plicca.runs.inputs import curve_data
 from plicca.runs.job import Job
@@ -113,7 +114,7 @@ def _figures(model: Any) -> dict[str, Any]:
     settings = [name for name in ("penalty", "threshold", "ridge") if hasattr(model, f"{name}_")]
     return {
         "n_nodes": len(model.adjacency_),
-        "n_edges": int(model.adjacency_.sum()) // 2,
+        "n_edges": count_edges(model),
         **{name: getattr(model, f"{name}_") for name in settings},
     }
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from plicca._version import __version__
-from plicca.core.modelfile import CHECKPOINT_FOLDER, MODEL_FILE
+from plicca.core.files import CHECKPOINT_FOLDER, MODEL_FILE
 from plicca.io import write_table
 from plicca.loading import load
 from plicca.runs.folder import METRICS_FILE, STAGE_FOLDER, RunFolder, read_json, write_text
@@ -114,7 +114,7 @@ class Job:
         report.write_report(self.path / "report.html", results, study)
 
     def finish(self, name: str, data: Any, figures: dict[str, Any]) -> None:
-        """Write the list of dropped subjects, the layout of the files and metrics.json."""
+        """Write the list of dropped subjects and metrics.json."""
         if data.dropped:
             table = pd.DataFrame(data.dropped, columns=["id", "reason"])
             write_table(table, self.path / "dropped.csv")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from plicca.core.errors import InputError
-from plicca.core.modelfile import CHECKPOINT_FOLDER
+from plicca.core.files import CHECKPOINT_FOLDER
 from plicca.loading import load
 from plicca.runs.folder import numbered
 

@@ -13,13 +13,13 @@ import plicca
 from plicca.core.device import resolve_device
 from plicca.core.errors import InputError, suggestion
 from plicca.core.settings import check_choice, check_number
+from plicca.geometry import MANIFOLDS
 from plicca.io import DataSettings
 from plicca.runs.folder import flatten
 from plicca.runs.overrides import OPEN_SECTIONS
 from plicca.runs.usage import CONFIGS
 
 Settings = dict[str, Any]
-MANIFOLDS = ("spd", "sphere", "euclidean")
 
 
 def arguments(

@@ -56,14 +56,10 @@ def _print_modes(metrics: Mapping[str, Any]) -> None:
     _print_variables(metrics)
     if "test_correlations" in metrics:
         error = metrics["test_reconstruction_error"]
-        f1 = (
-            f", F1 of the selection {metrics['selection_f1']:.2f}"
-            if "selection_f1" in metrics
-            else ""
-        )
         say(
             f"\nOn {metrics['n_test']} test subjects: sum of correlations "
-            f"{sum(metrics['test_correlations']):.3f}, reconstruction error {error:.3g}{f1}"
+            f"{sum(metrics['test_correlations']):.3f}, reconstruction error {error:.3g}, "
+            f"F1 of the selection {metrics['selection_f1']:.2f}"
         )
 
 

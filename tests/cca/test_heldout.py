@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from plicca.cca.heldout import held_out_figures, pooled_correlations, score_sums, tuned_figures
+from plicca.cca.heldout import held_out_figures, other_folds, pooled_correlations, score_sums, vote
 from plicca.cca.posthoc import post_hoc_cca
 from plicca.cca.selection import select_covariates
 from plicca.core.folds import make_splits
@@ -12,6 +12,15 @@ from plicca.core.folds import make_splits
 
 def by_fold(x, y, splits):
     return [(torch.tensor(x[..., test, :]), torch.tensor(y[..., test, :])) for _, test in splits]
+
+
+def tuned_figures(scores, splits):
+    """Each fold at the setting that the other folds vote for."""
+    sums = torch.stack([score_sums(pair) for pair in scores])
+    n_rows = sum(len(test) for _, test in splits)
+    settings = [vote(sums, voters, n_rows).sum(-1).argmax() for voters in other_folds(splits)]
+    picked = [(x[at], y[at]) for (x, y), at in zip(scores, settings, strict=True)]
+    return held_out_figures(picked, splits)
 
 
 def test_tuning_among_noise_does_not_flatter():

@@ -244,3 +244,11 @@ def test_strawberry_spectra_join_neighbours_and_little_else(graph, real_data):
     model = graph(39).fit(table[table.target == "Strawberry"].drop(columns="target"))
     assert model.adjacency_[band(39)].mean() > 0.9
     assert model.adjacency_[~band(39)].mean() < 0.05
+
+
+def test_numeric_column_labels_are_the_times(graph):
+    curves, wavelengths = markov(n_times=40), np.geomspace(400, 800, 40)
+    labelled = graph(5).fit(pd.DataFrame(curves, columns=wavelengths))
+    given = graph(5).fit(curves, times=wavelengths)
+    assert labelled.node_names_.tolist() == given.node_names_.tolist()
+    np.testing.assert_array_equal(labelled.strength_, given.strength_)
