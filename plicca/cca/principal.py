@@ -45,8 +45,17 @@ def principal_scores(gram: Tensor, rows: Tensor, rank: int) -> Tensor:
     products = gram[:, rows]
     products = products - products.mean(1, keepdim=True)
     products -= products[rows].mean(0)
-    squares, vectors = _leading_eigenpairs(products[rows], rank)
+    squares, vectors = leading_eigenpairs(products[rows], rank)
     return products @ (vectors * peak_signs(vectors) * squares.rsqrt())
+
+
+def leading_eigenpairs(gram: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """At most `rank` descending eigenvalues above round-off, and their vectors (n, r)."""
+    squares, vectors = eigh(gram)
+    squares, vectors = squares.flip(0)[:rank], vectors.flip(1)[:, :rank]
+    round_off = 1e-13 if gram.dtype == torch.float64 else 1e-6
+    kept = squares > round_off * squares[:1].clamp_min(0)
+    return squares[kept], vectors[:, kept]
 
 
 def _block(rank: int) -> int:
@@ -57,14 +66,6 @@ def _iterates(side: int, rank: int) -> bool:
     return side > max(_EXACT_SIDE, 10 * _block(rank))
 
 
-def _leading_eigenpairs(gram: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    squares, vectors = eigh(gram)
-    squares, vectors = squares.flip(0)[:rank], vectors.flip(1)[:, :rank]
-    round_off = 1e-13 if gram.dtype == torch.float64 else 1e-6
-    kept = squares > round_off * squares[:1].clamp_min(0)
-    return squares[kept], vectors[:, kept]
-
-
 def _exact_axes(
     centred: Tensor, rank: int, gram: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,7 +73,7 @@ def _exact_axes(
     wide = centred.shape[0] < centred.shape[1]
     if gram is None:
         gram = centred @ centred.T if wide else centred.T @ centred
-    squares, vectors = _leading_eigenpairs(gram, rank)
+    squares, vectors = leading_eigenpairs(gram, rank)
     if wide:
         axes = (vectors.T @ centred).T
         return squares, axes / axes.norm(dim=0), vectors

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from plicca.cca.confounds import Adjusted, Adjustment, ConfoundBasis, Confounds, Rows, adjust
 from plicca.cca.heldout import other_folds
-from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
+from plicca.cca.principal import principal_scores
+from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace, streamed_gram
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
 from plicca.cca.twins import with_twins_joined
@@ -83,6 +84,11 @@ class Study:
     def sites(self) -> Tensor | None:
         """Each row's site (n,), if a confound is categorical."""
         return None if self.confounds is None else self.confounds.sites
+
+    @cached_property
+    def gram(self) -> Tensor | None:
+        """The inner products of a streamed Y's rows, if they are few. All folds share them."""
+        return streamed_gram(self.y) if isinstance(self.reducer, StreamedSubspace) else None
 
     def split(self, cv: Any) -> list[Split]:
         """The splits for a model's `cv`, which may also be "sites" to leave each site out."""
@@ -168,6 +174,7 @@ class Fold:
         # The study is not kept: a cycle through `Study.whole` would delay freeing the data.
         self._x, self._y, self._rows = study.x, study.y, rows
         self._reduction = (study.reducer, study.times, study.seed)
+        self._gram = study.gram
         self._harmonized = study.confounds if study.harmonize else None
         self.basis: ConfoundBasis | None = None
         self.regressors: Tensor | None = None
@@ -180,10 +187,14 @@ class Fold:
         """(n, P): X imputed, free of confounds, and standardised on the training rows."""
         return self._covariates[2]
 
-    @property
+    @cached_property
     def features(self) -> Tensor:
         """(n, q): Y's features, free of confounds and centred on the training rows, not scaled."""
-        return self._target[2]
+        if self._gram is None or isinstance(self._rows, slice):
+            return self._target[2]
+        # A fold needs only its scores, and not the axes, which are as long as a row of Y.
+        rank = self._reduction[0].n_components
+        return self.adjusted(principal_scores(self._gram, self._rows, rank))[1]
 
     @property
     def y_adjustment(self) -> Adjustment:
@@ -213,7 +224,7 @@ class Fold:
 
     @cached_property
     def _target(self) -> tuple[FirstStage, Adjustment, Tensor]:
-        stage, features = FirstStage.fit(self._y, self._rows, *self._reduction)
+        stage, features = FirstStage.fit(self._y, self._rows, *self._reduction, self._gram)
         return stage, *self.adjusted(features)[:2]
 
 

@@ -41,9 +41,12 @@ class FirstStage(Saved):
 
     @classmethod
     def fit(
-        cls, y: Tensor, rows: Rows, reducer: Any, times: Any, seed: int
+        cls, y: Tensor, rows: Rows, reducer: Any, times: Any, seed: int, gram: Tensor | None
     ) -> tuple["FirstStage", Tensor]:
-        """The stage fitted on `rows` with a clone of `reducer`, and the features of all rows."""
+        """The stage fitted on `rows` with a clone of `reducer`, and the features of all rows.
+
+        `gram` is that of a streamed `y`, if it has one.
+        """
         stage = cls(tuple(y.shape[1:]))
         if reducer is None:
             return stage, stage.features(y)
@@ -60,7 +63,10 @@ class FirstStage(Saved):
         takes_times = times is not None and "times" in signature(reducer.fit).parameters
         extra = {"times": times} if takes_times else {}
         if isinstance(reducer, StreamedSubspace):
-            stage.reducer.fit(y, rows if isinstance(rows, Tensor) else None)
+            if gram is not None and isinstance(rows, slice):
+                stage.reducer.fit_gram(y, gram)
+            else:
+                stage.reducer.fit(y, rows if isinstance(rows, Tensor) else None)
         elif isinstance(reducer, Estimator) and hasattr(reducer, "fit_transform"):
             return stage, stage._fit_transform(y, rows, extra)
         else:

@@ -20,6 +20,8 @@ from plicca.cca.tables import align_rows
 from plicca.cca.wild import WILD_PHRASE
 from plicca.core.arrays import as_numpy, as_tensor
 from plicca.core.errors import InputError
+from plicca.io import DataSettings
+from plicca.io.store import take
 
 Result = TypeVar("Result")
 
@@ -131,9 +133,14 @@ def run_all(
 
 
 def rows_of(table: Any, rows: np.ndarray) -> Any:
-    """The `rows` of any input that `fit` takes, by position."""
+    """The `rows` of any input that `fit` takes, by position.
+
+    Many rows of a mapped file go to a temporary file, since they may not fit in memory.
+    """
     if table is None:
         return None
+    if isinstance(table, np.memmap):
+        return take(table, rows % len(table), DataSettings())
     if isinstance(table, dict | pd.Categorical):
         table = pd.DataFrame(table)
     if isinstance(table, pd.DataFrame | pd.Series):

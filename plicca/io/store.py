@@ -22,10 +22,20 @@ def is_large(n_bytes: int) -> bool:
 
 
 @contextmanager
+def scratch_as_default(folder: str | None) -> Iterator[None]:
+    """Put all temporary files in `folder` for a while, if one is given."""
+    usual, tempfile.tempdir = tempfile.tempdir, folder or tempfile.tempdir
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
+
+
+@contextmanager
 def scratch_file(settings: DataSettings, n_bytes: int) -> Iterator[IO[bytes]]:
     """A file without a name, which lasts as long as an array maps it, even after a crash."""
     folder = settings.scratch or tempfile.gettempdir()
-    remedy = "set data.scratch to a folder with more room, or use data.mask"
+    remedy = "set data.scratch or TMPDIR to a folder with more room, or use data.mask"
     try:
         if n_bytes > (free := shutil.disk_usage(folder).free):
             raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from plicca import plots
 from plicca.cca.tables import align_columns
+from plicca.inference.subjects import rows_of
 from plicca.plots.choice import mean_target
 from plicca.plots.performance import tuned_settings
 from plicca.plots.style import as_array
@@ -28,6 +29,7 @@ from plicca.report.modes import mode_section, verdict
 from plicca.report.results import CanonicalResults
 from plicca.report.wording import ABSENT, counted, decimal, interval, listed, p_value
 
+_VALUES_FOR_SPREAD = 2**23
 _MODES_DRAWN = 12
 _STABLE_DRAWN = 25
 
@@ -70,7 +72,9 @@ def _with_spread(view: plots.View, results: CanonicalResults) -> plots.View:
     if not isinstance(view, plots.TableView) or view.spread is not None:
         return view
     names = results.model.y_names_
-    y = as_array(align_columns(results.y, None if names is None else list(names), "y"))
+    every = len(results.y) * results.model.y_loadings_[..., 0].size // _VALUES_FOR_SPREAD + 1
+    y = rows_of(results.y, np.arange(0, len(results.y), min(every, len(results.y) // 20 + 1)))
+    y = as_array(align_columns(y, None if names is None else list(names), "y"))
     spread = np.nanstd(y.reshape(len(y), -1), axis=0)
     varying = spread[spread > 0]
     return replace(view, spread=spread) if varying.max() > 10 * varying.min() else view

@@ -105,8 +105,8 @@ def _reduction(model: Any) -> list[str]:
         done = f"expanded in the first {functions} of the mesh"
     elif isinstance(stage, StreamedSubspace):
         done = (
-            f"projected, because of its size, on at most {stage.n_components} approximate "
-            "principal axes, found by subspace iteration over blocks of rows"
+            f"projected, because of its size, on about the span of at most "
+            f"{stage.n_components} leading principal axes"
         )
     else:
         done = "encoded by custom networks" if pretrained else f"reduced by {type(stage).__name__}"

@@ -13,6 +13,7 @@ from plicca import inference
 from plicca.core.errors import InputError
 from plicca.geometry import MANIFOLDS
 from plicca.io import Study, write_table
+from plicca.io.store import scratch_as_default
 from plicca.runs import tables
 from plicca.runs.folder import STAGE_FOLDER
 from plicca.runs.inputs import SimulatedStudy, paired_study
@@ -111,7 +112,8 @@ def _infer(job: Job, study: Study, model: Any) -> dict[str, Any]:
     def stage(function: Callable[..., Any], result: type, off: str, **options: Any) -> Any:
         def compute() -> dict[str, Any]:
             try:
-                return vars(function(model, study.x, study.y, **shared, **options))
+                with scratch_as_default(job.settings["data"]["scratch"]):
+                    return vars(function(model, study.x, study.y, **shared, **options))
             except InputError as error:
                 raise InputError(f"{error} (inference.{off} skips this stage.)") from None
 

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
 
 import plicca
 from plicca.cca import streamed, study
+from plicca.inference.subjects import rows_of
+from plicca.io import store
 
 
 def low_rank(n=300, q=400):
@@ -27,8 +30,45 @@ def test_the_span_is_that_of_the_leading_axes_of_the_rows_given(monkeypatch, str
     assert_allclose(stage.inverse_transform(stage.transform(y[rows])).cpu(), expected, atol=2e-3)
 
 
+def test_few_rows_give_the_exact_axes(monkeypatch, strict_device):
+    monkeypatch.setattr(streamed, "_VALUES_AT_ONCE", 7000)
+    seen = low_rank(40)[1]
+    y = torch.from_numpy(seen).to(strict_device)
+    stage = streamed.StreamedSubspace(9, device=strict_device)
+    scores = stage.fit_gram(y, streamed.streamed_gram(y)).transform(y).cpu().numpy()
+    expected = PCA(9, svd_solver="full").fit_transform(seen.astype(float))
+    assert_allclose(np.abs(scores), np.abs(expected), atol=1e-3)
+
+
+def test_a_folds_scores_learn_nothing_from_its_held_out_rows(monkeypatch, strict_device):
+    monkeypatch.setattr(study, "MOST_VALUES_IN_MEMORY", 1000)
+    X, y = low_rank(40)
+    changed = np.r_[y[:30], 2 * y[30:]]
+    first, second = (
+        plicca.SparseCCA(device=strict_device)._study(X, own, None, None).prepare(np.arange(30))
+        for own in (y, changed)
+    )
+    assert_allclose(first.features[:30].cpu(), second.features[:30].cpu(), atol=1e-6)
+
+
+def test_inference_keeps_parts_of_a_mapped_y_on_disk(tmp_path, monkeypatch, device):
+    X, y = low_rank(80, 30)
+    model = plicca.SparseCCA(1, device=device, random_state=0)
+    expected = plicca.permutation_test(model, X, y, random_state=0)
+    monkeypatch.setattr(store, "MOST_BYTES_IN_MEMORY", 100)
+    np.save(tmp_path / "y.npy", y)
+    mapped = np.load(tmp_path / "y.npy", mmap_mode="r")
+    assert isinstance(rows_of(mapped, np.array([0, 2, 2, -1])).base, np.memmap)
+    found = plicca.permutation_test(model, X, mapped, random_state=0)
+    assert_allclose(found.correlations, expected.correlations)
+
+
+@pytest.mark.parametrize("rows_for_gram", [0, 300])
 @pytest.mark.parametrize("name", ["SparseCCA", "ConditionalVAE"])
-def test_a_memory_mapped_y_is_streamed_to_the_same_result(name, tmp_path, monkeypatch, device):
+def test_a_memory_mapped_y_is_streamed_to_the_same_result(
+    name, rows_for_gram, tmp_path, monkeypatch, device
+):
+    monkeypatch.setattr(streamed, "_MOST_ROWS_FOR_GRAM", rows_for_gram)
     X, y = low_rank()
     settings = {"cv": 2, "device": device, "random_state": 0}
     in_memory = getattr(plicca, name)(1, **settings).fit(X, y)
