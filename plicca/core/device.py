@@ -19,7 +19,7 @@ def resolve_device(device: Device) -> torch.device:
         resolved = torch.device(device)
     except (RuntimeError, TypeError):
         raise InputError(
-            f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}."
+            f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps', not {device!r}."
         ) from None
     if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {device!r}, but torch sees no such GPU; use device='cpu'.")

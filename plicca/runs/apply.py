@@ -9,13 +9,14 @@ import pandas as pd
 
 from plicca.core.errors import InputError
 from plicca.io import DataSettings, Layout, read_curves, read_study, write_table
+from plicca.io.columns import some
 from plicca.runs import tables
 from plicca.runs.completion import as_curves, predictions
 from plicca.runs.folder import recorded_section
 from plicca.runs.inputs import with_connectivity
 from plicca.runs.opening import new_file, open_model
 from plicca.runs.overrides import parse
-from plicca.runs.summary import say
+from plicca.runs.summary import by_reason, say
 
 _AS_IN_THE_RUN = object()
 _DATA_KEYS = [f"data.{name}" for name in vars(DataSettings())]
@@ -55,8 +56,10 @@ def main(arguments: list[str]) -> None:
     else:
         data = read_curves(files, layout)
         table = predictions(model, as_curves(data), data.ids)
-    for note in [*data.notes, *(f"Dropped {name}: {reason}" for name, reason in data.dropped)]:
+    for note in data.notes:
         print(note, file=sys.stderr)
+    for reason, ids in by_reason(data.dropped).items():
+        print(f"Dropped {len(ids)} ({reason}): {some(ids, 20)}", file=sys.stderr)
     write_table(table, out)
     say(f"Wrote {out} for {len(data.ids)} subject{'s' * (len(data.ids) != 1)}")
 

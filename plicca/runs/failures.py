@@ -8,7 +8,12 @@ from plicca.core.errors import InputError
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # torch reports both of these as RuntimeError.
 _TORCH_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
-_TORCH_NO_ROOM = ("PytorchStreamWriter failed", "unexpected pos")
+_TORCH_NO_ROOM = (
+    "PytorchStreamWriter failed",
+    "unexpected pos",
+    "unable to resize file",
+    "No space left on device",
+)
 
 
 def explain(error: BaseException) -> str | None:

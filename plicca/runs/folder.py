@@ -20,6 +20,7 @@ CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.json"
 SCENE_FILE = "scene.npz"
 STAGE_FOLDER = "stages"
+FAILURE_FILE = "failure.json"
 _RECORD_FILE = "run.json"
 _LOCK_FILE = ".lock"
 _FIT = (MODEL_FILE, CHECKPOINT_FOLDER)
@@ -88,8 +89,9 @@ def recorded_section(folder: Path, section: str) -> dict[str, Any]:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """The runs at or below `folder`."""
-    return [path.parent for path in folder.rglob(_RECORD_FILE)]
+    """The runs at or below `folder`, and the jobs of a sweep that failed before they became one."""
+    names = (_RECORD_FILE, FAILURE_FILE)
+    return list({path.parent for name in names for path in folder.rglob(name)})
 
 
 def numbered(path: Path) -> Iterator[Path]:

@@ -9,7 +9,14 @@ import pandas as pd
 from plicca.core.errors import InputError
 from plicca.io import write_table
 from plicca.io.ids import natural_order
-from plicca.runs.folder import METRICS_FILE, find_runs, flatten, read_json, read_record
+from plicca.runs.folder import (
+    FAILURE_FILE,
+    METRICS_FILE,
+    find_runs,
+    flatten,
+    read_json,
+    read_record,
+)
 from plicca.runs.overrides import parse
 from plicca.runs.summary import print_table, say
 
@@ -34,24 +41,31 @@ def main(arguments: list[str]) -> None:
     write_table(table, out)
     headline = figures.filter(regex=r"^(test_)?correlations_\d|n_edges$|^n_selected").columns
     # An argument that only some of the models have says no more than the model's name.
-    print_table(table[[*labels.dropna(axis=1).columns, *headline]])
+    shared = labels[labels["status"] != "failed"].dropna(axis=1).columns
+    print_table(table[[*shared, *headline]])
     say(f"Wrote {out}")
 
 
 def _labels(runs: list[Path]) -> pd.DataFrame:
-    records = [read_record(run) or {} for run in runs]
+    records = [read_record(run) or {"settings": {}, "status": None} for run in runs]
     settings = pd.DataFrame(
         [{key: _cell(value) for key, value in record["settings"].items()} for record in records],
         dtype=object,
     )
     varied = settings.loc[:, settings.nunique() > 1].rename(columns={"model._target_": "model"})
-    states = ["finished" if record["status"] == "finished" else "unfinished" for record in records]
+    states = [_state(run, record["status"]) for run, record in zip(runs, records, strict=True)]
     return pd.concat([pd.DataFrame({"run": map(str, runs), "status": states}), varied], axis=1)
+
+
+def _state(run: Path, recorded: str | None) -> str:
+    if recorded == "finished":
+        return recorded
+    return "failed" if (run / FAILURE_FILE).is_file() else "unfinished"
 
 
 def _figures(run: Path) -> dict[str, Any]:
     if not (run / METRICS_FILE).is_file():
-        return {}
+        return read_json(run / FAILURE_FILE) if (run / FAILURE_FILE).is_file() else {}
     metrics = flatten(read_json(run / METRICS_FILE))
     row: dict[str, Any] = {
         key: value

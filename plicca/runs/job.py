@@ -20,7 +20,7 @@ from plicca.loading import load
 from plicca.runs.folder import METRICS_FILE, STAGE_FOLDER, RunFolder, read_json, write_text
 from plicca.runs.inputs import digest
 from plicca.runs.settings import Settings, completed
-from plicca.runs.summary import print_summary, say
+from plicca.runs.summary import by_reason, print_summary, say
 
 _FIGURES = r"[\d.]+(e[-+]?\d+)?"
 # Each kind of run is a module with `prepare(settings)` and `work(job, data, model)`.
@@ -99,13 +99,10 @@ class Job:
         """Write report.html."""
         from plicca import report
 
-        dropped: dict[str, list[str]] = {}
-        for subject, reason in data.dropped:
-            dropped.setdefault(reason, []).append(subject)
         study = report.Study(
             self.settings["title"] or self.path.resolve().name,
             n_subjects=len(data.ids),
-            dropped=dropped,
+            dropped=by_reason(data.dropped),
             settings={key: value for key, value in self.settings.items() if key != "out"},
             notes=data.notes,
             warnings=self.warnings,

@@ -87,3 +87,11 @@ def _some(items: list[str]) -> str:
 
 def _spaced(name: str) -> str:
     return name.removeprefix("n_").replace("_", " ")
+
+
+def by_reason(dropped: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """The IDs of the subjects dropped for each reason."""
+    grouped: dict[str, list[str]] = {}
+    for subject, reason in dropped:
+        grouped.setdefault(reason, []).append(subject)
+    return grouped

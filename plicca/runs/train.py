@@ -1,11 +1,12 @@
 """`plicca train`: the Hydra program."""
 
 import hashlib
+import json
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,8 +56,7 @@ def main(arguments: list[str]) -> None:
             if context.mode == RunMode.RUN:
                 failures.append(error)
                 return
-            # It goes on with a sweep's other jobs, and then reports only the first failure.
-            print(f"Job {context.job.num} failed: {explain(error) or repr(error)}", file=sys.stderr)
+            _note_failure(context, explain(error) or repr(error))
             raise
 
     try:
@@ -69,15 +69,30 @@ def main(arguments: list[str]) -> None:
 
 
 def _job(config: DictConfig, context: Any) -> None:
+    from plicca.runs.folder import FAILURE_FILE
     from plicca.runs.job import run
 
     settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     if context.mode == RunMode.MULTIRUN:
-        settings["out"] = str(Path(context.sweep.dir, str(context.sweep.subdir)))
+        settings["out"] = str(_job_folder(context))
+        (_job_folder(context) / FAILURE_FILE).unlink(missing_ok=True)
     elif settings["out"] is None and context.run.dir != ".":
         settings["out"] = context.run.dir
     chosen = context.runtime.choices
     run(settings, RUNS / str(chosen.get("experiment") or chosen.get("model") or "run"))
+
+
+def _job_folder(context: Any) -> Path:
+    return Path(context.sweep.dir, str(context.sweep.subdir))
+
+
+def _note_failure(context: Any, cause: str) -> None:
+    """Hydra goes on with a sweep's other jobs, and then reports only the first failure."""
+    from plicca.runs.folder import FAILURE_FILE, write_text
+
+    print(f"Job {context.job.num} failed: {cause}", file=sys.stderr)
+    with suppress(OSError):
+        write_text(_job_folder(context) / FAILURE_FILE, json.dumps({"error": cause}))
 
 
 def _sweep_folder(default: str, out: Any) -> str:

@@ -69,10 +69,16 @@ def test_a_sweep_is_gathered_and_resumed(train, command):
     assert (table["correlations_1"] > 0.7).all() and table["selected"].str.contains("age").all()
 
 
-def test_a_failing_job_does_not_stop_a_sweep(train):
+def test_a_failing_job_does_not_stop_a_sweep(train, command):
     done = train("-m", "model.n_components=0,1", "out=sweep")
     assert done.status == 1 and "Job 0 failed: n_components must be" in done.err
-    assert Path("sweep/1/metrics.json").exists()
+    assert command("gather", "sweep").status == 0
+    table = pd.read_csv("sweep/gathered.csv")
+    assert table["status"].tolist() == ["failed", "finished"]
+    assert table["error"][0].startswith("n_components must be")
+    assert train("-m", "model.n_components=2,1", "out=sweep").status == 0
+    assert command("gather", "sweep").status == 0
+    assert pd.read_csv("sweep/gathered.csv")["status"].tolist() == ["finished"] * 2
 
 
 @pytest.mark.parametrize(
