@@ -142,8 +142,7 @@ def adjust(
 
     NaN is imputed by what the mean and the confounds predict, so its residual is 0.
     """
-    in_training = values.new_zeros(len(values), dtype=torch.float64)
-    in_training[rows] = 1
+    in_training = _indicator(rows, values)
     share = in_training / in_training.sum()
     residuals = allocate(values.shape, share)
     values = values if values.dtype == share.dtype else residuals.copy_(values)
@@ -171,6 +170,26 @@ def adjust(
         residuals /= adjustment.site_spreads[harmonized.sites]
         spread = _spread(residuals, share)
     return Adjusted(adjustment, residuals, spread * adjustment.varies)
+
+
+def adjust_gram(gram: Tensor, rows: Rows, regressors: Tensor | None) -> Tensor:
+    """The inner products (n, n) of what `adjust` leaves of rows whose own are `gram`."""
+    share = _indicator(rows, gram)
+    share /= share.sum()
+    round_off = _ROUND_OFF * share @ gram.diagonal()
+    for _ in range(2):
+        mean = share @ gram
+        gram = gram - mean
+        if regressors is not None:
+            _regress_out(gram, regressors, share, None, mean)
+        gram = gram.mT
+    return gram * (share @ gram.diagonal() > round_off)
+
+
+def _indicator(rows: Rows, values: Tensor) -> Tensor:
+    in_training = values.new_zeros(len(values), dtype=torch.float64)
+    in_training[rows] = 1
+    return in_training
 
 
 def _spread(centred: Tensor, share: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from plicca.cca.base import CanonicalModel, LatentFit
 from plicca.cca.moments import taper_scale
-from plicca.cca.principal import principal_axes, principal_scores, row_gram
+from plicca.cca.principal import principal_axes, principal_scores
 from plicca.cca.selection import select_covariates
 from plicca.cca.study import Study
 from plicca.core.arrays import allocate
@@ -94,19 +94,16 @@ class SparseCCA(CanonicalModel):
             # With every component kept, the columns' units cannot matter, however far apart.
             self._units_ = torch.where(features.any(0), features.std(0), 1)
             features = features / self._units_
-        # A fold that only recentres Y can redo the PCA with no new rows: from moments if Y is
-        # narrow, and from a slice of the rows' Gram matrix if it is wide.
+        # A fold that only recentres a narrow Y can redo the PCA from moments, with no new rows.
         recentred = study.confounds is None and study.reducer is None
         principal = recentred and n_features <= max(2 * most, _NARROW)
-        gram = row_gram(features, most) if recentred and not principal else None
         n_axes = n_features if principal else most
-        variances, axes = principal_axes(features, n_axes, study.rng, gram)
+        variances, axes = principal_axes(features, n_axes, study.rng, study.whole.gram())
         # One scale for all components keeps their relative variances, and drops Y's units.
         unit = variances[0].rsqrt()
         scores, variances = features @ (axes * unit), variances[:most]
         scale = None if principal else unit / self._units_
-        gram = None if gram is None else gram.mul_(unit.square())
-        x, latents = _prepare_folds(study, splits, scores, scale, gram)
+        x, latents = _prepare_folds(study, splits, scores, scale)
         ranks, tapers = zip(*self._reductions(variances, study.n_rows), strict=True)
         selection = select_covariates(
             x,
@@ -177,12 +174,11 @@ class SparseCCA(CanonicalModel):
 
 
 def _prepare_folds(
-    study: Study, splits: list[Split], scores: Tensor, scale: Tensor | None, gram: Tensor | None
+    study: Study, splits: list[Split], scores: Tensor, scale: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """X and the principal scores, stacked for each split and all rows where they differ.
 
     `scores` are those of all rows' features times `scale`. Without one they serve every fold.
-    `gram` holds the inner products of those scaled rows, where folds may work from it.
     """
     # Centring and scaling alone can be redone from moments, so one X then serves all folds.
     shared = study.confounds is None and study.n_imputed == 0
@@ -192,14 +188,17 @@ def _prepare_folds(
         fold = study.prepare(train)
         if not shared:
             x[number] = fold.x
+        if scale is None:
+            continue
         rows = torch.as_tensor(train, device=study.device)
-        if gram is not None:
-            own = principal_scores(gram, rows, scores.shape[1])
-            latents[number, :, : own.shape[1]] = own
-        elif scale is not None:
+        if (gram := fold.gram()) is not None:
+            # A wide Y's columns all have one scale.
+            own = principal_scores(gram, rows, scores.shape[1]) * scale[0]
+        else:
             # A reducer may give a fold other columns than it gives the whole study.
             width = fold.features.shape[1]
             units = scale if width == len(scale) else scale.min().expand(width)
             _, axes = principal_axes(fold.features[rows].mul_(units), scores.shape[1], study.rng)
-            latents[number, :, : axes.shape[1]] = fold.features @ (axes * units[:, None])
+            own = fold.features @ (axes * units[:, None])
+        latents[number, :, : own.shape[1]] = own
     return x, latents

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from plicca.cca.principal import leading_eigenpairs
+from plicca.cca.principal import at_least_one_column, column_blocks, leading_eigenpairs
 from plicca.core.arrays import as_tensor, like
 from plicca.core.device import Device
 from plicca.core.estimator import Estimator
@@ -16,24 +16,6 @@ from plicca.core.random import RandomState, make_rng, normal
 MOST_VALUES_IN_MEMORY = 2**27
 _VALUES_AT_ONCE = 2**24
 _ROWS_TO_START = 2048
-# Up to here, one product of all rows and its eigenvectors in each fold cost less than iterating.
-_MOST_ROWS_FOR_GRAM = 2048
-
-
-def streamed_gram(y: Tensor) -> Tensor | None:
-    """The inner products (n, n) of the centred rows of `y` (n, ...), unless those are many."""
-    if len(y) > _MOST_ROWS_FOR_GRAM:
-        return None
-    gram = y.new_zeros(len(y), len(y), dtype=torch.float64)
-    for columns in _column_blocks(y):
-        block = columns.to(torch.float64, copy=True)
-        block -= block.mean(0)
-        gram.addmm_(block, block.mT)
-    return gram
-
-
-def _column_blocks(y: Tensor) -> tuple[Tensor, ...]:
-    return y.reshape(len(y), -1).split(_VALUES_AT_ONCE // 4 // len(y) + 1, 1)
 
 
 class StreamedSubspace(Estimator):
@@ -70,11 +52,11 @@ class StreamedSubspace(Estimator):
         return self
 
     def fit_gram(self, y: Tensor, gram: Tensor) -> Self:
-        """Fit to all rows of `y` in one pass, from their `streamed_gram`."""
+        """Fit to all rows of `y` in one pass, from their `row_gram`."""
         squares, vectors = leading_eigenpairs(gram, self.n_components)
-        shares, blocks = vectors * squares.rsqrt(), _column_blocks(y)
+        shares, blocks = at_least_one_column(vectors * squares.rsqrt()), column_blocks(y)
         self._centre_ = torch.cat([block.mean(0) for block in blocks])
-        self._axes_ = y.new_empty(len(self._centre_), len(squares))
+        self._axes_ = y.new_empty(len(self._centre_), shares.shape[1])
         for block, axes in zip(blocks, self._axes_.split(blocks[0].shape[1]), strict=True):
             # The shares of each axis sum to zero, so double precision needs no centring.
             axes.copy_(block.double().mT @ shares)

@@ -10,10 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plicca.cca.confounds import Adjusted, Adjustment, ConfoundBasis, Confounds, Rows, adjust
+from plicca.cca.confounds import (
+    Adjusted,
+    Adjustment,
+    ConfoundBasis,
+    Confounds,
+    Rows,
+    adjust,
+    adjust_gram,
+)
 from plicca.cca.heldout import other_folds
-from plicca.cca.principal import principal_scores
-from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace, streamed_gram
+from plicca.cca.principal import at_least_one_column, gram_pays, principal_scores, row_gram
+from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
 from plicca.cca.twins import with_twins_joined
@@ -87,8 +95,11 @@ class Study:
 
     @cached_property
     def gram(self) -> Tensor | None:
-        """The inner products of a streamed Y's rows, if they are few. All folds share them."""
-        return streamed_gram(self.y) if isinstance(self.reducer, StreamedSubspace) else None
+        """The inner products (n, n) of a wide Y's rows, which spare the folds all work on Y."""
+        # Evening out the sites scales each column in its own way, which these cannot follow.
+        plain = self.reducer is None and not self.harmonize
+        usable = plain or isinstance(self.reducer, StreamedSubspace)
+        return row_gram(self.y) if usable and gram_pays(self.n_rows, self.y[0].numel()) else None
 
     def split(self, cv: Any) -> list[Split]:
         """The splits for a model's `cv`, which may also be "sites" to leave each site out."""
@@ -190,16 +201,28 @@ class Fold:
     @cached_property
     def features(self) -> Tensor:
         """(n, q): Y's features, free of confounds and centred on the training rows, not scaled."""
-        if self._gram is None or isinstance(self._rows, slice):
+        reducer, rows = self._reduction[0], self._rows
+        if self._gram is None or reducer is None or isinstance(rows, slice):
             return self._target[2]
-        # A fold needs only its scores, and not the axes, which are as long as a row of Y.
-        rank = self._reduction[0].n_components
-        return self.adjusted(principal_scores(self._gram, self._rows, rank))[1]
+        # A fold of a streamed Y needs only its scores, and not axes as long as a row.
+        scores = principal_scores(adjust_gram(self._gram, rows, None), rows, reducer.n_components)
+        return self.adjusted(at_least_one_column(scores)).residuals
+
+    def gram(self) -> Tensor | None:
+        """The inner products (n, n) of `features`, where those need not be formed for it."""
+        if self._gram is None or self._reduction[0] is not None:
+            return None
+        return adjust_gram(self._gram, self._rows, self.regressors)
 
     @property
     def y_adjustment(self) -> Adjustment:
         """What was taken out of the features."""
         return self._target[1]
+
+    @property
+    def spreads(self) -> Tensor:
+        """(q,): the standard deviations of `features` on the training rows."""
+        return self._target[3]
 
     def adjusted(self, values: Tensor) -> Adjusted:
         """Centre any (n, k) columns and remove the confounds from them, as from the views."""
@@ -223,9 +246,9 @@ class Fold:
         return adjustment, scale, residuals.mul_(scale)
 
     @cached_property
-    def _target(self) -> tuple[FirstStage, Adjustment, Tensor]:
+    def _target(self) -> tuple[FirstStage, Adjustment, Tensor, Tensor]:
         stage, features = FirstStage.fit(self._y, self._rows, *self._reduction, self._gram)
-        return stage, *self.adjusted(features)[:2]
+        return stage, *self.adjusted(features)
 
 
 @dataclass

@@ -25,7 +25,7 @@ from plicca.neural.starts import Start
 from plicca.neural.views import NETWORK_COORDINATES, Principal, View
 
 _WIDTH = 64
-_ROWS_FOR_LINK = 128
+_ROWS_FOR_LINK, _VALUES_FOR_LINK = 128, 2**21
 
 
 @dataclass
@@ -155,7 +155,8 @@ class VAEJob:
         if self.values is None:
             return None
         (features, means), coordinates = self.values, self.views[-1].coordinates
-        rows = slice(None, None, len(latents) // _ROWS_FOR_LINK + 1)
+        n_rows = min(_ROWS_FOR_LINK, max(_VALUES_FOR_LINK // features.shape[1], 8))
+        rows = slice(None, None, len(latents) // n_rows + 1)
         predicted = coder.decode(latents[rows]) + coder.principal.decode(polish[rows])
         # The principal axes are sums of all rows, through which a row's own noise comes back.
         shares = coordinates[rows] / coordinates.square().sum(0)

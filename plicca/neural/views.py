@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plicca.cca.principal import principal_axes
+from plicca.cca.principal import at_least_one_column, principal_axes, principal_scores
 from plicca.cca.study import Study
 from plicca.core.arrays import allocate
 from plicca.core.folds import Split
@@ -21,6 +21,8 @@ _MOST_AUTOMATIC_LATENTS = 64
 _LEADING, _ROWS_FOR_NETWORKS = (3, 8, 24), 8192
 # Columns whose spreads differ this much are taken to be in different units.
 _UNEVEN_SPREAD = 8
+# More columns than this are the points of an image, all in one unit.
+_MOST_COLUMNS = 2**15
 
 
 @dataclass
@@ -77,25 +79,30 @@ def view_of(study: Study, split: Split | None, rank: int, *, keep_features: bool
     fold = study.prepare(None if split is None else split[0])
     rows = split or (np.arange(study.n_rows), np.arange(0))
     train, test = (torch.as_tensor(part, device=study.device) for part in rows)
-    features = fold.features
-    seen = features if split is None else features[train]
-    variances, axes = principal_axes(seen, rank, np.random.default_rng(study.seed))
-    if not len(variances):
-        # Y can be constant on one fold's training rows though it varies in the study.
-        variances, axes = features.new_ones(1), features.new_zeros(features.shape[1], 1)
-    principal = Principal(axes.contiguous(), float(variances[:NETWORK_COORDINATES].mean().sqrt()))
-    is_table = study.reducer is None and study.y.ndim == 2
+    standardises = _is_uneven_table(study)
+    gram, axes, metric = fold.gram(), None, None
+    if gram is None or split is None or standardises:
+        seen = fold.features if split is None else fold.features[train]
+        products = None if gram is None else gram[train][:, train]
+        _, axes = principal_axes(seen, rank, np.random.default_rng(study.seed), products)
+        metric = _standardising_metric(seen, axes) if standardises else None
+        scores, squares = fold.features @ axes, torch.linalg.vector_norm(fold.features, dim=1) ** 2
+    else:
+        scores, squares = principal_scores(gram, train, rank), gram.diagonal()
+    # Y can be constant on one fold's training rows though it varies in the study.
+    scores = at_least_one_column(scores)
+    scale = float(scores[train, :NETWORK_COORDINATES].square().mean().sqrt()) or 1.0
     return View(
         train,
         test,
         None if study.groups is None else np.unique(study.groups[rows[0]], return_inverse=True)[1],
         fold.x,
-        principal.encode(features),
-        (torch.linalg.vector_norm(features, dim=1) / principal.scale).square(),
-        principal.scale,
-        _standardising_metric(seen, axes) if is_table else None,
-        features if keep_features else None,
-        principal if split is None else None,
+        scores / scale,
+        squares / scale**2,
+        scale,
+        metric,
+        fold.features if keep_features else None,
+        Principal(axes.contiguous(), scale) if split is None and axes is not None else None,
     )
 
 
@@ -111,9 +118,19 @@ def prominent_rank(folds: list[View], n_features: int) -> int:
     return int(prominent.long().cumprod(0).sum())
 
 
+def _is_uneven_table(study: Study) -> bool:
+    """Whether Y is a table whose columns may be in different units."""
+    is_table = study.reducer is None and study.y.ndim == 2 and study.y.shape[1] <= _MOST_COLUMNS
+    return is_table and (study.gram is None or _are_uneven(study.whole.spreads))
+
+
+def _are_uneven(spreads: Tensor) -> bool:
+    varying = spreads[spreads > 0].sort().values
+    return bool(len(varying) and varying[-1] >= _UNEVEN_SPREAD * varying[len(varying) // 10])
+
+
 def _standardising_metric(features: Tensor, axes: Tensor) -> Tensor | None:
     spreads = torch.linalg.vector_norm(features, dim=0)
-    varying = spreads[spreads > 0].sort().values
-    if not len(varying) or varying[-1] < _UNEVEN_SPREAD * varying[len(varying) // 10]:
+    if not _are_uneven(spreads):
         return None
     return torch.linalg.qr(axes / torch.where(spreads > 0, spreads, 1)[:, None], "r").R.mT

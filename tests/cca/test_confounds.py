@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from plicca import SparseCCA
+from plicca.cca.principal import principal_axes, principal_scores
 from plicca.cca.study import Study
 from plicca.datasets import make_study
 
@@ -31,6 +32,18 @@ def test_removal_is_a_regression_on_the_training_rows(data):
     x, y = (v - LinearRegression().fit(design[:90], v[:90]).predict(design) for v in (X, Y))
     assert_allclose(fold.x, x / x[:90].std(0), atol=1e-9)
     assert_allclose(fold.features, y, atol=1e-9)
+
+
+@pytest.mark.parametrize("with_confounds", [False, True])
+def test_the_shared_gram_matrix_gives_a_folds_own_scores(data, with_confounds):
+    X, Y, confounds = data
+    confounds.loc[115:, "site"] = "unseen"
+    wide = 50 + np.c_[Y, np.random.default_rng(2).normal(size=(120, 200))]
+    fold = study_of(X, wide, confounds if with_confounds else None).prepare(TRAIN)
+    assert_allclose(fold.gram(), fold.features @ fold.features.T, atol=1e-9)
+    _, axes = principal_axes(fold.features[TRAIN], 6, np.random.default_rng(0))
+    scores = principal_scores(fold.gram(), torch.tensor(TRAIN), 6)
+    assert_allclose(scores, fold.features @ axes, atol=1e-9)
 
 
 def test_held_out_rows_do_not_reach_the_training_rows(data):

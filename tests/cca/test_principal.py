@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from plicca.cca.principal import principal_axes, principal_scores, row_gram
+from plicca.cca.principal import principal_axes
 
 
 def centred(n, q, decay=0.8):
@@ -21,15 +21,6 @@ def test_axes_are_the_singular_vectors(shape, strict_device):
     np.testing.assert_allclose(
         abs(vectors[:5] @ axes.cpu().numpy()), np.eye(len(variances)), atol=1e-9
     )
-
-
-def test_a_slice_of_the_gram_matrix_gives_a_folds_own_scores(strict_device):
-    data = centred(30, 80).to(strict_device)
-    rows = torch.arange(5, 27, device=strict_device)
-    recentred = data - data[rows].mean(0)
-    _, axes = principal_axes(recentred[rows], 6, np.random.default_rng(0))
-    scores = principal_scores(row_gram(data, 6), rows, 6)
-    np.testing.assert_allclose(scores.cpu(), (recentred @ axes).cpu(), atol=1e-9)
 
 
 def test_subspace_iteration_finds_the_leading_axes(monkeypatch, strict_device):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 import plicca
-from plicca.cca import streamed, study
+from plicca.cca import principal, streamed, study
 from plicca.inference.subjects import rows_of
 from plicca.io import store
 
@@ -31,11 +31,11 @@ def test_the_span_is_that_of_the_leading_axes_of_the_rows_given(monkeypatch, str
 
 
 def test_few_rows_give_the_exact_axes(monkeypatch, strict_device):
-    monkeypatch.setattr(streamed, "_VALUES_AT_ONCE", 7000)
+    monkeypatch.setattr(principal, "_VALUES_AT_ONCE", 3000)
     seen = low_rank(40)[1]
     y = torch.from_numpy(seen).to(strict_device)
     stage = streamed.StreamedSubspace(9, device=strict_device)
-    scores = stage.fit_gram(y, streamed.streamed_gram(y)).transform(y).cpu().numpy()
+    scores = stage.fit_gram(y, principal.row_gram(y)).transform(y).cpu().numpy()
     expected = PCA(9, svd_solver="full").fit_transform(seen.astype(float))
     assert_allclose(np.abs(scores), np.abs(expected), atol=1e-3)
 
@@ -68,7 +68,7 @@ def test_inference_keeps_parts_of_a_mapped_y_on_disk(tmp_path, monkeypatch, devi
 def test_a_memory_mapped_y_is_streamed_to_the_same_result(
     name, rows_for_gram, tmp_path, monkeypatch, device
 ):
-    monkeypatch.setattr(streamed, "_MOST_ROWS_FOR_GRAM", rows_for_gram)
+    monkeypatch.setattr(principal, "_MOST_ROWS_FOR_GRAM", rows_for_gram)
     X, y = low_rank()
     settings = {"cv": 2, "device": device, "random_state": 0}
     in_memory = getattr(plicca, name)(1, **settings).fit(X, y)

@@ -230,3 +230,13 @@ def test_the_plain_vae_is_a_step_of_a_pipeline(device):
         reducer.transform(rings.y)
     pipeline = make_pipeline(reducer, LinearRegression()).fit(rings.y, rings.factors)
     assert pipeline.score(rings.y, rings.factors) > 0.3
+
+
+@both
+@pytest.mark.filterwarnings("ignore:Row 3 of y")
+def test_a_wide_y_may_be_constant_in_one_fold(kind, device):
+    rng, y = np.random.default_rng(0), np.full((40, 100), 3.0)
+    y[3] = rng.normal(size=100)
+    model = kind(2, device=device, **QUICK).fit(rng.normal(size=(40, 4)), y)
+    assert model.n_components_ == 0
+    assert_allclose(model.decode(model.encode(y)).mean(0), y.mean(0), atol=0.05)
