@@ -22,6 +22,9 @@ _RIDGES = np.logspace(-7, 0.5, 14)  # relative to the largest eigenvalue
 _LEAST_RADIAL_RIDGE = 9e-5
 _RANKS = (2, 3, 4, 6, 8, 12, 20, 32, 64)
 _ENSEMBLE_SIZE = 6
+# Following every training row must cut the leave-out error by this share over the number of rows.
+# A smaller gain may be chance, and scores that follow their rows blur the order of the modes.
+_COST_OF_FREEDOM = 40
 # Larger groups are left out in parts, which bounds memory and affects tuning alone.
 _LARGEST_BLOCK = 64
 _CHUNK = 2**23
@@ -84,6 +87,8 @@ class Smoothers:
             if radial
         ]
         self.bases = self.linear + [basis for layer in self.layers for basis in layer.bases]
+        freedom = torch.cat([basis.filters.sum(1).to(self.dtype) for basis in self.bases])
+        self.costs = _COST_OF_FREEDOM * freedom / len(inputs) ** 2
 
     def _layer(self, units: RadialUnits, ridges: np.ndarray) -> _Layer:
         """Nyström's approximation to kernel ridge regression, at each width."""
@@ -134,11 +139,12 @@ class Smoothers:
         """A greedy ensemble's shares (t, smoothers) and leave-out errors (t, n), for (t, n)."""
         errors = torch.cat([basis.errors(targets).to(self.dtype) for basis in self.bases], 1)
         products = errors @ errors.mT / targets.shape[1]
+        least = products.diagonal(dim1=1, dim2=2).amin(1)
+        products += least[:, None, None] * (self.costs + self.costs[:, None]) / 2
         shares = _greedy_shares(products)
         if alike:
             # A gain in explained variance adds most to the weakest correlation.
-            explained = 1 - products.diagonal(dim1=1, dim2=2).amin(1)
-            pooled = (products / explained.clamp_min(0.02).sqrt()[:, None, None]).sum(0)
+            pooled = (products / (1 - least).clamp_min(0.02).sqrt()[:, None, None]).sum(0)
             shares = shares.lerp(_greedy_shares(pooled[None]), alike)
         return shares[:, 0], (shares @ errors)[:, 0]
 
