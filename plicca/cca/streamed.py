@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plicca.cca.principal import at_least_one_column, column_blocks, leading_eigenpairs
-from plicca.core.arrays import as_tensor, like
+from plicca.core.arrays import allocate, as_tensor, like
 from plicca.core.device import Device
 from plicca.core.estimator import Estimator
 from plicca.core.random import RandomState, make_rng, normal
@@ -73,5 +73,9 @@ class StreamedSubspace(Estimator):
         return like(torch.addmm(self._centre_, values, self._axes_.mT), coordinates)
 
     def _blocks(self, flat: Tensor, rows: Tensor) -> Iterator[Tensor]:
-        for part in rows.split(max(1, _VALUES_AT_ONCE // flat.shape[1])):
-            yield flat.index_select(0, part).to(self._centre_).sub_(self._centre_)
+        """Centred copies of `rows`, each of which overwrites the one before."""
+        parts = rows.split(max(1, _VALUES_AT_ONCE // flat.shape[1]))
+        room = allocate((len(parts[0]), flat.shape[1]), flat)
+        for part in parts:
+            block = torch.index_select(flat, 0, part, out=room[: len(part)])
+            yield block.to(self._centre_).sub_(self._centre_)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -13,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from torch import Tensor
 
 from plicca.cca.confounds import Rows
-from plicca.cca.streamed import StreamedSubspace
+from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.core.arrays import as_tensor, precision_of, require_finite
 from plicca.core.errors import InputError
 from plicca.core.estimator import Estimator
@@ -24,6 +25,10 @@ def read_target(y: Any, device: torch.device, *, allow_nan: bool) -> Tensor:
     """Y as a tensor (n, ...). Single precision stays so, since images can be large."""
     if y is None:
         raise InputError("y is None; give the target, one row per subject.")
+    if isinstance(y, np.memmap) and _would_be_copied(y):
+        from plicca.io import DataSettings, store
+
+        y = store.gather(y, len(y), DataSettings())
     values = as_tensor(y, "y", device, precision_of(y))
     if values.ndim == 0 or values.numel() == 0:
         raise InputError(f"y has shape {tuple(values.shape)}; give one row per subject.")
@@ -132,6 +137,12 @@ def check_reducer(reducer: Any) -> None:
         raise InputError(
             f"reducer must be an estimator with transform and inverse_transform, not {reducer!r}."
         )
+
+
+def _would_be_copied(y: np.memmap) -> bool:
+    """Whether a large mapped array must be rewritten as floats, for torch to read it in place."""
+    readable = y.dtype in (np.float32, np.float64) or y.dtype.kind not in "biuf"
+    return y.size > MOST_VALUES_IN_MEMORY and y.flags.c_contiguous and not readable
 
 
 def _as_features(reduced: Any, y: Tensor) -> Tensor:

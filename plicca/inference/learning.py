@@ -62,7 +62,7 @@ def learning_curve(
     ]
     scored = []
     with progress("Tracing the learning curve", len(tasks), verbose) as advance:
-        for correlations in run_all(_fit_and_score, tasks, n_jobs):
+        for correlations in run_all(_fit_and_score, tasks, subjects.workers(n_jobs)):
             scored.append(correlations)
             advance()
     folds = np.reshape(scored, (len(wanted), len(splits), -1))

@@ -100,7 +100,7 @@ def permutation_test(
     fits: list[_Fit] = []
     evidence: list[list[_Evidence]] = [[] for _ in range(model.n_components)]
     with progress("Testing the modes", len(tasks), verbose) as advance:
-        results = run_all(_fit_before, tasks, n_jobs)
+        results = run_all(_fit_before, tasks, subjects.workers(n_jobs))
         for fit, rows, nuisance, most_modes in zip(
             results, parts[1:], nuisances, room, strict=True
         ):

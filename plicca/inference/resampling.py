@@ -96,7 +96,7 @@ def bootstrap(
     x_weights, x_loadings = np.zeros((2, n_resamples, *reference.x_weights.shape))
     with map_store(n_resamples, *reference.y_loadings.shape) as y_loadings:
         with progress("Resampling", n_resamples, verbose) as advance:
-            for draw, refit in enumerate(run_all(_refit, tasks, n_jobs)):
+            for draw, refit in enumerate(run_all(_refit, tasks, subjects.workers(n_jobs))):
                 matched = refit.matched(reference)
                 selected[draw], x_weights[draw], x_loadings[draw], y_loadings[draw] = matched
                 advance()

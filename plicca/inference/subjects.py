@@ -67,6 +67,10 @@ class Subjects:
         """Each row's group, or its own number where there are no groups."""
         return np.arange(len(self)) if self.groups is None else self.groups
 
+    def workers(self, n_jobs: int | None) -> int | None:
+        """`n_jobs`, or 1 if Y is in a nameless temporary file, which no other process can open."""
+        return 1 if isinstance(self.y, np.memmap) and self.y.filename is None else n_jobs
+
     def take(self, rows: np.ndarray) -> "Subjects":
         """These rows. Copies of a row are in one group, so no inner split parts them."""
         alone = self.groups is None and np.bincount(rows).max() == 1

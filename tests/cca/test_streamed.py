@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 import plicca
-from plicca.cca import principal, streamed, study
+from plicca.cca import principal, streamed, study, target
 from plicca.inference.subjects import rows_of
-from plicca.io import store
+from plicca.io import DataSettings, store
 
 
 def low_rank(n=300, q=400):
@@ -51,6 +51,17 @@ def test_a_folds_scores_learn_nothing_from_its_held_out_rows(monkeypatch, strict
     assert_allclose(first.features[:30].cpu(), second.features[:30].cpu(), atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float16", ">f4"])
+def test_a_mapped_y_of_another_type_is_rewritten_in_single_precision(dtype, tmp_path, monkeypatch):
+    monkeypatch.setattr(target, "MOST_VALUES_IN_MEMORY", 100)
+    monkeypatch.setattr(store, "MOST_BYTES_IN_MEMORY", 100)
+    y = low_rank(20, 30)[1].astype(dtype).reshape(20, 5, 6)
+    np.save(tmp_path / "y.npy", y)
+    mapped = np.load(tmp_path / "y.npy", mmap_mode="r")
+    read = target.read_target(mapped, torch.device("cpu"), allow_nan=False)
+    assert read.dtype == torch.float32 and (read.numpy() == y).all()
+
+
 def test_inference_keeps_parts_of_a_mapped_y_on_disk(tmp_path, monkeypatch, device):
     X, y = low_rank(80, 30)
     model = plicca.SparseCCA(1, device=device, random_state=0)
@@ -59,7 +70,8 @@ def test_inference_keeps_parts_of_a_mapped_y_on_disk(tmp_path, monkeypatch, devi
     np.save(tmp_path / "y.npy", y)
     mapped = np.load(tmp_path / "y.npy", mmap_mode="r")
     assert isinstance(rows_of(mapped, np.array([0, 2, 2, -1])).base, np.memmap)
-    found = plicca.permutation_test(model, X, mapped, random_state=0)
+    nameless = store.gather(mapped, len(y), DataSettings())
+    found = plicca.permutation_test(model, X, nameless, random_state=0, n_jobs=2)
     assert_allclose(found.correlations, expected.correlations)
 
 
