@@ -206,8 +206,8 @@ def _column(table: Table, option: str, default: str | None = None) -> str | None
 
 
 def _subject_column(table: Table) -> str | None:
-    likely = [*filter(is_subject_name, table.names), *id_columns(table), None]
-    return _column(table, "y_id", likely[0])
+    named = _column(table, "y_id") or next(filter(is_subject_name, table.names), None)
+    return named or next(iter(id_columns(table)), None)
 
 
 def _read_long(settings: DataSettings, layout: Layout | None) -> CurveData:
@@ -223,7 +223,7 @@ def _read_long(settings: DataSettings, layout: Layout | None) -> CurveData:
             f"are {some(table.names, 8)}."
         )
     node = _column(table, "nodes")
-    numbers = table.numbers([time, value])
+    numbers = np.asfortranarray(table.numbers([time, value]))
     columns = (time, value)
     check_codes(
         numbers, lambda j: f"{table.path}, column {columns[j]!r}", settings, covariates=False
@@ -242,9 +242,9 @@ def _read_long(settings: DataSettings, layout: Layout | None) -> CurveData:
     data = CurveData(
         subjects.tolist(), layout or Layout(without_files(settings)), notes=table.notes
     )
-    lost = set(ids[~seen]) - {*data.ids, ""}
-    data.dropped = [(name, "no complete measurement") for name in pd.unique(ids) if name in lost]
     if not seen.all():
+        lost = pd.Index(pd.unique(ids[~seen])).difference([*data.ids, ""], sort=False)
+        data.dropped = [(name, "no complete measurement") for name in lost]
         data.notes.append(f"{(~seen).sum()} rows of {table.path.name} with gaps are left out.")
     for option, own in cells.items():
         setattr(data, option, _one_each(own[seen], codes, data.ids, f"data.{option}"))

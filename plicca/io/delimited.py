@@ -58,10 +58,10 @@ def read_delimited(path: Path, settings: DataSettings) -> Table:
     cells = parse_block(lines, data[0], dialect) if regular else None
     if cells is None:
         body = b"\n".join(lines)
-        widths = _widths(body, separator, least, path, start, exact=head.names is None)
-        check_count(path, (len(widths), max(widths)), MOST_CELLS, "cells")
-        dialect.as_text |= set(range(max(widths) if unsure else 0))
-        cells = parse(body, max(widths), dialect)
+        n_rows, width = _size(body, separator, least, path, start, exact=head.names is None)
+        check_count(path, (n_rows, width), MOST_CELLS, "cells")
+        dialect.as_text |= set(range(width if unsure else 0))
+        cells = parse(body, width, dialect)
     values, texts = cells
     if len(values) < len(lines) and least > 1:
         _check_quotes(texts, separator, least, path, start)
@@ -166,27 +166,29 @@ def _lacks_name_of_rows(rows: list[list[str]], separator: str, sample: list[str]
     return (quoted or (separator != "," and len(rows[0]) > 1)) and any(r[-1] for r in rows[1:])
 
 
-def _widths(
+def _size(
     body: bytes, separator: str, least: int, path: Path, start: int, *, exact: bool
-) -> list[int]:
-    """The cells in each row. A short row is refused: its values may be in the wrong columns."""
+) -> tuple[int, int]:
+    """The rows, and their most cells. A short row is refused: its values may be misplaced."""
     mark = separator.encode()
     if b'"' in body:
         body = re.sub(rb'"(?<![^\n\t %b]")[^"]*(?:""[^"]*)*"' % mark, b"q", body)
-    records = body.split(b"\n")
     if separator == SPACES:
-        widths = [len(record.split()) for record in records]
+        widths = np.array([len(record.split()) for record in body.split(b"\n")])
     else:
-        widths = [record.count(mark) + 1 for record in records]
-    for index, width in enumerate(widths):
-        if width < least or (exact and width > least):
-            bare = records[index].rstrip(b" \t" + mark)
-            if bare.strip() and (width < least or separator == SPACES or bare.count(mark) >= least):
-                raise InputError(
-                    f"{path}, row {start + index + 1} ({bare[:30].decode(errors='replace')!r}) has "
-                    f"{width} cells where the table has {least}; complete the row or delete it."
-                )
-    return widths
+        letters = np.frombuffer(body + b"\n", np.uint8)
+        ends = letters[(letters == mark[0]) | (letters == ord("\n"))] == ord("\n")
+        widths = np.diff(np.flatnonzero(ends), prepend=-1)
+    odd = np.flatnonzero((widths != least) if exact else (widths < least)).tolist()
+    records = body.split(b"\n") if odd else []
+    for index in odd:
+        width, bare = widths[index], records[index].rstrip(b" \t" + mark)
+        if bare.strip() and (width < least or separator == SPACES or bare.count(mark) >= least):
+            raise InputError(
+                f"{path}, row {start + index + 1} ({bare[:30].decode(errors='replace')!r}) has "
+                f"{width} cells where the table has {least}; complete the row or delete it."
+            )
+    return len(widths), int(widths.max())
 
 
 def _check_quotes(
