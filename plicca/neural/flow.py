@@ -21,7 +21,7 @@ from plicca.neural.starts import encoder_start, flow_start
 from plicca.neural.vae import latents_for, own_values, picture_of
 from plicca.neural.views import MOST_COORDINATES, Principal, View
 
-_SETTINGS = [Setting(10, 0.05), Setting(100, 0.3)]
+_SETTINGS = [Setting(300, 0.1), Setting(100, 0.3)]
 _MOST_AUTOMATIC_LATENTS = 256
 
 # The views in the first stage's coordinates, that stage, its held-out error and its outputs' scale.
