@@ -45,11 +45,11 @@ def processor_time():
 
 
 def least_seconds(call, clock):
-    """The best of up to five calls; no call starts once 0.15 s are spent."""
+    """The best of up to five calls; no call starts once 0.6 s are spent."""
     seconds = []
     # Otherwise some job pays for a collection over the objects of every library loaded so far.
     gc.freeze()
-    while len(seconds) < 5 and sum(seconds) < 0.15:
+    while len(seconds) < 5 and sum(seconds) < 0.6:
         start = clock()
         call()
         seconds.append(max(clock() - start, 1e-6))

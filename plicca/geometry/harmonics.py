@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
+from threadpoolctl import ThreadpoolController
 
 _SLICE = 100
 _BLOCK = 8
@@ -69,9 +70,11 @@ def _slice(
     ).solve
     basis = np.empty((int(4 * width) + 16 * block, v))
     basis[:block] = _orthonormal(rng.standard_normal((block, v)))[0]
-    projected, size = np.zeros((0, 0)), block
+    projected, size, pools = np.zeros((0, 0)), block, ThreadpoolController()
     while True:
-        images = solve(basis[size - block : size].T).T
+        # NumPy and SciPy each bring their own threads, which hold each other up if both wake.
+        with pools.limit(limits=1, user_api="blas"):
+            images = solve(basis[size - block : size].T).T
         projected = np.pad(projected, (0, block))
         # The recurrence involves the last two blocks. The second pass removes round-off.
         for first in (max(0, size - 2 * block), 0):
@@ -103,6 +106,5 @@ def _slice(
 
 def _orthonormal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal rows Q and a square C with `rows` = C Q."""
-    # NumPy and SciPy each bring their own threads, which hold each other up if calls alternate.
     columns, triangle = np.linalg.qr(rows.T)
     return columns.T, triangle.T

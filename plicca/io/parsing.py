@@ -14,7 +14,7 @@ from plicca.io.table import clean_cells
 SPACES = " "
 Cells = tuple[np.ndarray, dict[int, np.ndarray]]
 _GAPS = ["", "NA", "n/a", "N/A", "NaN", "nan"]
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 # In narrower tables, cutting each line costs more than parsing the columns one by one.
 _FEWEST_COLUMNS = 16
 MOST_THREADS = min(8, os.cpu_count() or 1)
