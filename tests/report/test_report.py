@@ -137,7 +137,7 @@ def test_the_methods_describe_a_streamed_target(results, monkeypatch):
     X, y = results.X.iloc[:, :3], results.y.to_numpy()
     model = plicca.SparseCCA(1, 2, penalty=0, cv=2).fit(X, y)
     text = " ".join(methods.describe(CanonicalResults(model, X, y)))
-    assert "approximate principal axes" in text and "StreamedSubspace" not in text
+    assert "256 leading principal axes" in text and "StreamedSubspace" not in text
 
 
 def test_an_empty_model_and_what_was_not_computed_are_said_plainly(results, tmp_path, device):
