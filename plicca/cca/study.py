@@ -25,7 +25,7 @@ from plicca.cca.streamed import MOST_VALUES_IN_MEMORY, StreamedSubspace
 from plicca.cca.tables import Columns, align_columns, align_rows, column_labels, require_rows
 from plicca.cca.target import FirstStage, check_reducer, read_target
 from plicca.cca.twins import with_twins_joined
-from plicca.cca.wild import warn_of_wild_covariates, warn_of_wild_target
+from plicca.cca.wild import has_distant_row, warn_of_wild_covariates, warn_of_wild_target
 from plicca.core.errors import InputError
 from plicca.core.folds import Split, as_labels, make_splits
 from plicca.core.random import draw_seed
@@ -149,7 +149,10 @@ class Study:
             cause = "is constant" if self.confounds is None else "is all explained by confounds"
             raise InputError(f"y {cause}, so there is nothing to relate X to; check its columns.")
         warn_of_wild_covariates(self.x, self.whole.x, self.x_columns)
-        warn_of_wild_target(self.y, self.y_names)
+        # Entries of such matrices may span many orders of size, which their logarithms do not.
+        curved = getattr(self.reducer, "manifold", None) == "spd"
+        if not curved or has_distant_row(self.whole.features):
+            warn_of_wild_target(self.y, self.y_names)
 
     def _require_sites(self, setting: str) -> Tensor:
         if self.sites is None:

@@ -15,6 +15,7 @@ _GAP = 10.0
 _FEWEST_OTHERS = 15
 # No column with less of its sum of squares in one row can hold a wild value.
 _SUSPECT_SHARE = 0.1
+_DISTANT = 4.0
 _ROWS_FOR_CENTRE = 11
 _VALUES_AT_ONCE = 2**18
 
@@ -40,6 +41,12 @@ def warn_of_wild_covariates(x: Tensor, standardised: Tensor, columns: Columns) -
             "that column. Set it to NaN if it is an error or a code, or transform the column.",
             stacklevel=5,
         )
+
+
+def has_distant_row(features: Tensor) -> bool:
+    """Whether some row of centred `features` (n, q) is several times as long as the usual one."""
+    lengths = torch.linalg.vector_norm(features, dim=1)
+    return bool(lengths.max() > _DISTANT * lengths.median())
 
 
 def warn_of_wild_target(y: Tensor, names: list[str] | None) -> None:

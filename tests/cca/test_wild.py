@@ -6,7 +6,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from plicca import SparseCCA, bootstrap
+from plicca import RiemannianCCA, SparseCCA, bootstrap
 from plicca.cca.moments import SplitMoments
 from plicca.core.folds import make_splits
 
@@ -108,3 +108,17 @@ def test_faint_components_of_a_small_study_are_not_taken_for_wild(real_data):
         model = SparseCCA(random_state=0).fit(genes.iloc[old], lipids.iloc[old])
         scores.append(model.score(genes.iloc[new], lipids.iloc[new]))
     assert np.mean(scores) > 1.3
+
+
+def test_matrices_are_wild_only_if_their_logarithms_are_far_out():
+    rng = np.random.default_rng(0)
+    X, logarithms = rng.normal(size=(60, 3)), 3 * rng.normal(size=(60, 6))
+    logarithms[5, 0] = 14
+    matrices = np.exp(logarithms)[..., None] * np.eye(6)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        RiemannianCCA(1, cv=2).fit(X, matrices)
+    matrices = np.exp(logarithms / 30)[..., None] * np.eye(6)
+    matrices[5] *= 1000
+    with pytest.warns(UserWarning, match=f"Row 5 of y is {WILD}"):
+        RiemannianCCA(1, cv=2).fit(X, matrices)
